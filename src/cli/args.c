@@ -8,18 +8,6 @@
 #define HELP_COLUMN 32
 #define SWITCH(member) .offset = offsetof(struct invocation, member)
 
-typedef int value_reader(struct invocation *call, const char *value, struct error *err);
-
-/* A flag of the command itself, as opposed to one of the workload's fields. */
-struct option {
-    unsigned taken_by; /* 0 for every command */
-    const char *flag, *letter, *value_name;
-    const char *help; /* NULL hides it */
-    value_reader *read;
-    size_t offset;   /* of a bool, for a flag without a value */
-    const char *key; /* in `fields`, for a value that the server reads */
-};
-
 /* Either kind. */
 struct flag {
     const struct option *option;
@@ -74,23 +62,6 @@ static int read_tail(struct invocation *call, const char *value, struct error *e
 static const struct option options[] = {
     {TAKES_FILES, "--filename", "-f", "FILE", "a file, a folder, or - for stdin; may be repeated",
      read_file},
-    {TAKES_TRACE, "--nodes", NULL, "FILE", "CSV: sn,cpu_milli,memory_mib,gpu,model",
-     .key = "nodes"},
-    {TAKES_TRACE, "--tasks", NULL, "FILE", "CSV: name,cpu_milli,memory_mib,num_gpu,gpu_milli",
-     .key = "tasks"},
-    {TAKES_TRACE, "--policy", NULL, "NAME", "default, or best-fit or fgd to compare with",
-     .key = "policy"},
-    {TAKES_TRACE, "--in-order", .help = "offer each task once, in the file's order (default)",
-     SWITCH(in_order)},
-    {TAKES_TRACE, "--placements", NULL, "FILE", "with it, write where each task went, as CSV",
-     .key = "placements"},
-    {TAKES_TRACE, "--inflate", NULL, "RATIO", "shuffle and redraw tasks up to this demand: 1.3",
-     .key = "inflate"},
-    {TAKES_TRACE, "--seeds", NULL, "N", "with it, how many runs (default: 10)", .key = "seeds"},
-    {TAKES_TRACE, "--first-seed", NULL, "N", "and the first one's seed (default: 1)",
-     .key = "first-seed"},
-    {TAKES_TRACE, "--replay", .help = "queue tasks at their times, with sharing and without",
-     SWITCH(replay)},
     {TAKES_FOLLOW, "--attempt", NULL, "N", "that attempt's output (default: the latest's)",
      read_attempt},
     {TAKES_FOLLOW, "--tail", NULL, "N", "only the last N lines", read_tail},
@@ -150,6 +121,21 @@ static bool takes(const struct command *command, const struct option *option)
     return !option->taken_by || (command->options & option->taken_by);
 }
 
+/* Goes through the command's own flags, and then the shared ones that it takes. */
+static const struct option *next_option(const struct command *command, size_t *cursor)
+{
+    size_t n_own = 0;
+
+    while (command->flags && command->flags[n_own].flag)
+        n_own++;
+    if (*cursor < n_own)
+        return &command->flags[(*cursor)++];
+    while (*cursor - n_own < ARRAY_LEN(options))
+        if (takes(command, &options[(*cursor)++ - n_own]))
+            return &options[*cursor - 1 - n_own];
+    return NULL;
+}
+
 static bool takes_field(const struct command *command, const struct field *field)
 {
     return field->flag &&
@@ -172,11 +158,11 @@ static int find_flag(const struct command *command, const char *name, struct fla
                      struct error *err)
 {
     struct suggestion suggestion = {.typed = name};
+    size_t cursor = 0;
 
     *ret_flag = (struct flag){0};
-    for (const struct option *option = options; option < options + ARRAY_LEN(options); option++)
-        if (takes(command, option) &&
-            (offer(&suggestion, option->flag) || offer(&suggestion, option->letter)))
+    for (const struct option *option; (option = next_option(command, &cursor));)
+        if (offer(&suggestion, option->flag) || offer(&suggestion, option->letter))
             ret_flag->option = option;
     for (size_t i = 0; i < spec_n_fields; i++) {
         if (!takes_field(command, &spec_fields[i]))
@@ -211,10 +197,10 @@ static int apply(struct invocation *call, struct flag flag, const char *value, s
         return field_set_text(flag.field, &call->spec, value, err);
     if (flag.option->read)
         return flag.option->read(call, value, err);
-    if (flag.option->key && flag.option->taken_by == TAKES_TRACE)
-        json_put(call->fields, flag.option->key, json_bytes(value));
-    else if (flag.option->key)
+    if (flag.option->key && (flag.option->adds || flag.option->taken_by == TAKES_PROJECT_FIELDS))
         add_field(call->fields, flag.option->key, value);
+    else if (flag.option->key)
+        json_put(call->fields, flag.option->key, value ? json_bytes(value) : json_true());
     else
         *(bool *)((char *)call + flag.option->offset) = true;
     return 0;
@@ -354,6 +340,7 @@ static void print_field(const struct field *field)
 void args_print_help(const struct command *command)
 {
     auto_strv struct strv examples = strv_split(command->examples, "\n");
+    size_t cursor = 0;
 
     printf("Usage: gpuslice %s %s\n\n%s.\n", command->name, command->usage, command->summary);
     if (command->details)
@@ -361,12 +348,12 @@ void args_print_help(const struct command *command)
     printf("\nExamples:\n");
     for (size_t i = 0; i < examples.count; i++)
         printf("  %s\n", examples.items[i]);
-    if (command->options)
+    if (command->options || command->flags)
         printf("\nFlags:\n");
     for (size_t i = 0; i < spec_n_fields; i++)
         if (takes_field(command, &spec_fields[i]))
             print_field(&spec_fields[i]);
-    for (const struct option *option = options; option < options + ARRAY_LEN(options); option++)
-        if (option->help && takes(command, option))
+    for (const struct option *option; (option = next_option(command, &cursor));)
+        if (option->help)
             print_flag(option->letter, option->flag, option->value_name, option->help);
 }

@@ -32,7 +32,6 @@ enum option_set {
     TAKES_PROJECT = 1 << 13, /* --project, to tell namesakes apart */
     TAKES_PROJECT_FIELDS = 1 << 14,
     TAKES_CONSENT = 1 << 15,
-    TAKES_TRACE = 1 << 16,
 };
 
 struct invocation {
@@ -42,11 +41,10 @@ struct invocation {
     enum output_format format;
     bool help, dry_run, quiet, all, follow, no_wait, detached, gpu_test, restart;
     bool system, ignored, yes;
-    bool in_order, replay;
     int64_t timeout_ms, attempt, tail; /* or UNSET */
     struct strv files;
     char *admin_group;
-    json_t *fields; /* what the flags state of a project */
+    json_t *fields; /* the values of the flags that have a key */
     struct client client;
     cli_serve *serve;
 };
@@ -54,12 +52,26 @@ struct invocation {
 /* Returns an exit status, or a negative errno for an error that is still to be printed. */
 typedef int command_handler(struct invocation *call, struct error *err);
 
+typedef int value_reader(struct invocation *call, const char *value, struct error *err);
+
+/* A flag of the command itself, as opposed to one of the workload's fields. */
+struct option {
+    unsigned taken_by; /* 0 for every command, and in a command's own list */
+    const char *flag, *letter, *value_name;
+    const char *help; /* NULL hides it */
+    value_reader *read;
+    size_t offset;   /* of a bool, for a flag without a value */
+    const char *key; /* in `fields`, which gets the value as json_bytes, or true */
+    bool adds;       /* if it is repeated, its values are joined by commas */
+};
+
 struct command {
     const char *name; /* one word or two */
     command_handler *handle;
     const char *usage, *summary, *details, *examples;
     unsigned options;
     size_t min_words, max_words;
+    const struct option *flags; /* its own, up to one without a name; may be NULL */
 };
 
 extern const struct command commands[];
@@ -93,8 +105,8 @@ void project_print_list(const json_t *projects);
 
 /* cluster.c */
 void node_print(const json_t *node);
-/* simulate.c */
-command_handler command_simulate;
+
+extern const struct option simulate_flags[], estimate_flags[];
 
 /* describe.c */
 void describe_print(const json_t *workload);
@@ -109,4 +121,5 @@ command_handler command_update, command_node_list, command_node_exclude, command
     command_server_stop, command_apply, command_get_workload, command_exec, command_attach,
     command_suspend, command_resume, command_project_create, command_project_update,
     command_project_list, command_project_delete, command_project_use, command_describe_project,
-    command_node_label, command_node_taint;
+    command_node_label, command_node_taint, command_simulate, command_estimate, command_advise,
+    command_metrics;

@@ -87,6 +87,20 @@ const struct command commands[] = {
      "gpuslice cluster-info\n"
      "GPUSLICE_SIMULATE=A100:2 gpuslice cluster-info",
      TAKES_OUTPUT},
+    {"advise", command_advise, "NAME [flags]", "Say what a job should ask for, from its runs",
+     "`submit --auto-size` applies the same advice by itself.",
+     "gpuslice advise bert\n"
+     "gpuslice advise bert -o json",
+     TAKES_PROJECT | TAKES_OUTPUT, 1, 1},
+    {"estimate", command_estimate, "[CONFIG] [flags]",
+     "Work out a model's GPU memory before its first run",
+     "CONFIG is a Hugging Face config.json, or its folder. It needs no server and runs nothing.",
+     "gpuslice estimate --params 110M --gpu A10\n"
+     "gpuslice estimate config.json --mode lora --batch-size 4 --sequence-length 2048\n"
+     "gpuslice estimate --params 110M --method rule-of-thumb",
+     TAKES_OUTPUT, 0, 1, estimate_flags},
+    {"metrics", command_metrics, "", "Print the server's metrics, for Prometheus", NULL,
+     "gpuslice metrics"},
     {"simulate", command_simulate, "--nodes FILE --tasks FILE [flags]",
      "Try a list of tasks on a list of nodes",
      "It needs no server and runs nothing. The files are those of Alibaba's 2023 GPU trace, or\n"
@@ -95,7 +109,7 @@ const struct command commands[] = {
      "gpuslice simulate --nodes nodes.csv --tasks tasks.csv --in-order --placements out.csv\n"
      "gpuslice simulate --nodes nodes.csv --tasks tasks.csv --inflate 1.3 --seeds 10\n"
      "gpuslice simulate --nodes nodes.csv --tasks tasks.csv --replay",
-     TAKES_TRACE | TAKES_OUTPUT},
+     TAKES_OUTPUT, .flags = simulate_flags},
     {"doctor", command_doctor, "[flags]", "Check this machine, and say what is enforced",
      "--gpu runs a few short jobs, and deletes them. It changes no setting of the card, and\n"
      "takes no memory from other jobs. Ends with 1 if a check fails.",

@@ -15,6 +15,24 @@
 #define MAX_FIRST_SEED 1000000000
 #define MAX_INFLATION (10 * PORTION_WHOLE)
 
+const struct option simulate_flags[] = {
+    {0, "--nodes", NULL, "FILE", "CSV: sn,cpu_milli,memory_mib,gpu,model", .key = "nodes"},
+    {0, "--tasks", NULL, "FILE", "CSV: name,cpu_milli,memory_mib,num_gpu,gpu_milli",
+     .key = "tasks"},
+    {0, "--policy", NULL, "NAME", "default, or best-fit or fgd to compare with", .key = "policy"},
+    {0, "--in-order", .help = "offer each task once, in the file's order (default)",
+     .key = "in-order"},
+    {0, "--placements", NULL, "FILE", "with it, write where each task went, as CSV",
+     .key = "placements"},
+    {0, "--inflate", NULL, "RATIO", "shuffle and redraw tasks up to this demand: 1.3",
+     .key = "inflate"},
+    {0, "--seeds", NULL, "N", "with it, how many runs (default: 10)", .key = "seeds"},
+    {0, "--first-seed", NULL, "N", "and the first one's seed (default: 1)", .key = "first-seed"},
+    {0, "--replay", .help = "queue tasks at their times, with sharing and without",
+     .key = "replay"},
+    {0},
+};
+
 static const char *const policies[] = {
     [PACKING_DEFAULT] = "default", [PACKING_BEST_FIT] = "best-fit", [PACKING_FGD] = "fgd"};
 
@@ -51,16 +69,16 @@ static const char *flag(const struct study *study, const char *key)
 
 static int check_flags(const struct invocation *call, const struct study *study, struct error *err)
 {
-    bool inflate = flag(study, "inflate");
+    bool inflate = flag(study, "inflate"), replay = json_flag_at(call->fields, "replay");
 
     if (!flag(study, "nodes") || !flag(study, "tasks"))
         return error_invalid(err, "--%s is missing. Usage: gpuslice simulate %s",
                              flag(study, "nodes") ? "tasks" : "nodes", call->command->usage);
     if (text_equal(flag(study, "nodes"), "-") && text_equal(flag(study, "tasks"), "-"))
         return error_invalid(err, "only one of --nodes and --tasks can be read from stdin.");
-    if (call->in_order + inflate + call->replay > 1)
+    if (json_flag_at(call->fields, "in-order") + inflate + replay > 1)
         return error_invalid(err, "choose one of --in-order, --inflate and --replay.");
-    if (flag(study, "placements") && (inflate || call->replay))
+    if (flag(study, "placements") && (inflate || replay))
         return error_invalid(err, "--placements goes with --in-order.");
     if (text_equal(flag(study, "placements"), "-"))
         return error_invalid(err, "--placements needs a file, since the report goes to stdout.");
@@ -221,6 +239,7 @@ int command_simulate(struct invocation *call, struct error *err)
 {
     __attribute__((cleanup(study_clear))) struct study study = {
         .n_seeds = DEFAULT_SEEDS, .first_seed = 1, .report = json_object()};
+    bool replay = json_flag_at(call->fields, "replay");
     const char *key;
     const json_t *value;
 
@@ -231,11 +250,11 @@ int command_simulate(struct invocation *call, struct error *err)
         strv_setenv(&study.flags, key, text);
     }
     if (check_flags(call, &study, err) < 0 || read_flags(&study, err) < 0 ||
-        read_trace(&study, call->replay, err) < 0)
+        read_trace(&study, replay, err) < 0)
         return error_result(err);
     json_put(study.report, "simulated", json_true());
     json_put(study.report, "mode",
-             json_text(call->replay      ? "replay"
+             json_text(replay            ? "replay"
                        : study.inflation ? "inflate"
                                          : "in-order"));
     json_put(study.report, "policy", json_text(policies[study.packing]));
@@ -243,7 +262,7 @@ int command_simulate(struct invocation *call, struct error *err)
     json_put(study.report, "gpus", json_integer(study.trace.n_gpus));
     json_put(study.report, "tasks", json_integer((json_int_t)study.trace.n_tasks));
     warn_of_hopeless(&study);
-    if (call->replay)
+    if (replay)
         run_replay(&study);
     else if ((study.inflation ? run_inflated(&study, err) : run_in_order(&study, err)) < 0)
         return error_result(err);

@@ -11,8 +11,11 @@ static const char *const kind_names[] = {"exited", "not_started", "lost"};
 
 struct outcome outcome_abnormal(enum outcome_kind kind, const char *detail, int64_t now_ms)
 {
-    struct outcome outcome = {
-        .kind = kind, .exit_code = UNSET, .signal = UNSET, .ended_ms = now_ms};
+    struct outcome outcome = {.kind = kind,
+                              .exit_code = UNSET,
+                              .signal = UNSET,
+                              .ended_ms = now_ms,
+                              .host = host_reading_unknown()};
 
     snprintf(outcome.detail, sizeof(outcome.detail), "%s", detail);
     return outcome;
@@ -31,13 +34,13 @@ json_t *outcome_to_json(const struct outcome *outcome)
                                         (json_int_t)gpu->refused_bytes, "held_bytes",
                                         (json_int_t)gpu->held_at_refusal_bytes));
     }
-    return json_pack("{ss sb sb so so sI so so s{so so}}", "kind", kind_names[outcome->kind],
-                     "input_cut_off", outcome->input_cut_off, "stopped", outcome->stopped,
-                     "exit_code", json_optional(outcome->exit_code), "signal",
-                     json_optional(outcome->signal), "ended_ms", (json_int_t)outcome->ended_ms,
-                     "detail", json_text(outcome->detail), "gpus", gpus, "verdict", "reason",
-                     json_text(outcome->verdict.reason), "message",
-                     json_text(outcome->verdict.message));
+    return json_pack(
+        "{ss sb sb so so sI so so so s{so so}}", "kind", kind_names[outcome->kind], "input_cut_off",
+        outcome->input_cut_off, "stopped", outcome->stopped, "exit_code",
+        json_optional(outcome->exit_code), "signal", json_optional(outcome->signal), "ended_ms",
+        (json_int_t)outcome->ended_ms, "detail", json_text(outcome->detail), "gpus", gpus, "host",
+        host_reading_to_json(&outcome->host), "verdict", "reason",
+        json_text(outcome->verdict.reason), "message", json_text(outcome->verdict.message));
 }
 
 static int64_t bytes_at(const json_t *document, const char *key)
@@ -62,6 +65,7 @@ struct outcome outcome_from_json(const json_t *document)
     outcome.input_cut_off = json_flag_at(document, "input_cut_off");
     outcome.exit_code = json_int_at(document, "exit_code");
     outcome.signal = json_int_at(document, "signal");
+    outcome.host = host_reading_from_json(json_at(document, "host"));
     outcome.n_gpus = min_i64(json_array_size(gpus), MAX_GPUS_PER_MEMBER);
     for (size_t i = 0; i < outcome.n_gpus; i++) {
         const json_t *gpu = json_array_get(gpus, i);
@@ -265,8 +269,14 @@ void outcome_apply(const struct outcome *outcome, struct workload *workload)
     attempt->ended_ms = outcome->ended_ms;
     attempt->exit_code = outcome->exit_code;
     attempt->signal = outcome->signal;
-    for (size_t i = 0; i < outcome->n_gpus && i < member->n_gpus; i++)
-        member->gpus[i].peak_mib = mib_above(outcome->gpus[i].peak_bytes);
+    for (size_t i = 0; i < outcome->n_gpus && i < member->n_gpus; i++) {
+        const struct gpu_outcome *gpu = &outcome->gpus[i];
+
+        member->gpus[i].peak_mib = max_i64(member->gpus[i].peak_mib, mib_above(gpu->peak_bytes));
+        if (gpu->refusals)
+            attempt->usage.gpu_wanted_bytes = max_i64(
+                attempt->usage.gpu_wanted_bytes, gpu->held_at_refusal_bytes + gpu->refused_bytes);
+    }
 
     if (workload->cancel_requested && !ended_by_itself)
         workload_set_state(workload, STATE_CANCELLED, "Cancelled", "It was cancelled.");

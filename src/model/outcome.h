@@ -38,6 +38,7 @@ struct outcome {
     int64_t ended_ms;
     char detail[1024];
     struct verdict verdict;
+    struct host_reading host; /* the last */
     size_t n_gpus;
     struct gpu_outcome gpus[MAX_GPUS_PER_MEMBER];
 };

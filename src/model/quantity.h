@@ -10,10 +10,12 @@
 #define MIB (1024LL * 1024)
 #define GIB (1024 * MIB)
 #define PORTION_WHOLE 1000
+#define HOUR_MS 3600000LL
+#define DAY_MS (24 * HOUR_MS)
 
 #define QUANTITY_MAX_BYTES (1LL << 60)
 #define QUANTITY_MAX_CPU_MILLIS 1000000000LL
-#define QUANTITY_MAX_DURATION_MS (3650 * 86400000LL)
+#define QUANTITY_MAX_DURATION_MS (3650 * DAY_MS)
 
 /* "2", "0.5", "500m". Rounds up, as Kubernetes does. */
 int quantity_parse_cpu(const char *text, int64_t *ret_millis, struct error *err);

@@ -4,16 +4,15 @@
 
 #include <strings.h>
 
-#define MAX_TIME_MS 3600000
 #define AT(member) #member, offsetof(struct settings, member)
 
 const struct setting all_settings[] = {
     {"compute-shares", AT(compute_shares), "off, fair or strict: how jobs share a GPU's time",
      .choices = {"off", "fair", "strict"}},
     {"loan-wait", AT(loan_wait_ms), "how long an allocation may wait for loans to come back",
-     .least = 1, .most = MAX_TIME_MS},
+     .least = 1, .most = HOUR_MS},
     {"loan-grace", AT(loan_grace_ms), "how long a borrower has to free memory before it is ended",
-     .least = 1, .most = MAX_TIME_MS},
+     .least = 1, .most = HOUR_MS},
     {"queue-patience", AT(queue_patience_ms),
      "how long a job can be passed over before it goes first", .least = 1,
      .most = QUANTITY_MAX_DURATION_MS},
@@ -21,15 +20,32 @@ const struct setting all_settings[] = {
      .choices = {"auto", "podman", "docker"}},
     {"log-limit", AT(log_limit_bytes), "how much output is kept of each new attempt", .least = MIB,
      .most = 1024 * GIB},
+    {"sample-interval", AT(sample_interval_ms), "how often a job's use is noted", .least = 100,
+     .most = 60000},
+    {"alert-delay", AT(alert_delay_ms), "how long a condition lasts before its alert fires",
+     .least = 100, .most = DAY_MS},
+    {"history-retention", AT(history_retention_ms), "how long an ended attempt's samples are kept",
+     .least = 1, .most = QUANTITY_MAX_DURATION_MS},
+    {"history-limit", AT(history_limit_bytes), "the most that all samples take on disk",
+     .least = 1024, .most = 1024 * GIB},
+    {"report-retention", AT(report_retention_ms), "how far back `report` can look", .least = DAY_MS,
+     .most = QUANTITY_MAX_DURATION_MS},
 };
 
 const size_t n_settings = ARRAY_LEN(all_settings);
 
 struct settings settings_default(void)
 {
-    return (struct settings){COMPUTE_SHARES_OFF, .loan_wait_ms = 10000, .loan_grace_ms = 3000,
+    return (struct settings){COMPUTE_SHARES_OFF,
+                             .loan_wait_ms = 10000,
+                             .loan_grace_ms = 3000,
                              .queue_patience_ms = SETTINGS_DEFAULT_PATIENCE_MS,
-                             .log_limit_bytes = 128 * MIB};
+                             .log_limit_bytes = 128 * MIB,
+                             .sample_interval_ms = 5000,
+                             .alert_delay_ms = 60000,
+                             .history_retention_ms = 30 * DAY_MS,
+                             .history_limit_bytes = 64 * MIB,
+                             .report_retention_ms = 400 * DAY_MS};
 }
 
 const char *compute_shares_name(int64_t compute_shares)

@@ -25,6 +25,10 @@ struct settings {
     int64_t queue_patience_ms; /* how long a job can be passed over before it goes first */
     int64_t container_engine;
     int64_t log_limit_bytes; /* for each attempt */
+    int64_t sample_interval_ms;
+    int64_t alert_delay_ms; /* how long a condition lasts before its alert fires or resolves */
+    int64_t history_retention_ms, history_limit_bytes;
+    int64_t report_retention_ms;
 };
 
 struct setting {

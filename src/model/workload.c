@@ -1,5 +1,7 @@
 #include "model/workload.h"
 
+#include "model/amounts.h"
+
 #include <stdio.h>
 
 #define BIT(state) (1U << STATE_##state)
@@ -129,6 +131,25 @@ bool workload_add_alerts(struct workload *workload, const json_t *alerts)
     return added;
 }
 
+int64_t booking_share(const struct booking *booking, const struct gpu_request *request)
+{
+    /* While a workload stops for a restart, its request is already the next attempt's. */
+    if (booking->mig_profile[0] || request->portion.request == UNSET ||
+        gpu_request_mib(request, booking->usable_mib).request != booking->request_mib)
+        return booking->request_mib * ONE_GPU / max_i64(1, booking->usable_mib);
+    return request->portion.request * (ONE_GPU / PORTION_WHOLE);
+}
+
+int64_t attempt_gpu_peak_mib(const struct attempt *attempt)
+{
+    int64_t peak_mib = UNSET;
+
+    for (size_t rank = 0; rank < attempt->n_members; rank++)
+        for (size_t i = 0; i < attempt->members[rank].n_gpus; i++)
+            peak_mib = max_i64(peak_mib, attempt->members[rank].gpus[i].peak_mib);
+    return peak_mib;
+}
+
 struct attempt *workload_add_attempt(struct workload *workload)
 {
     size_t count = ++workload->n_attempts;
@@ -139,7 +160,8 @@ struct attempt *workload_add_attempt(struct workload *workload)
                                                      .ended_ms = UNSET,
                                                      .pid = UNSET,
                                                      .exit_code = UNSET,
-                                                     .signal = UNSET};
+                                                     .signal = UNSET,
+                                                     .usage = usage_unknown()};
     return &workload->attempts[count - 1];
 }
 

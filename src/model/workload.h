@@ -4,6 +4,7 @@
 #include "abi/mig.h"
 #include "model/port.h"
 #include "model/spec.h"
+#include "model/usage.h"
 
 #include <sys/types.h>
 
@@ -52,6 +53,7 @@ struct attempt {
     int64_t placed_ms, started_ms, ended_ms;
     int64_t pid, exit_code, signal;
     char reason[32];
+    struct usage usage;
 };
 
 /* How an array's members have ended so far. */
@@ -160,6 +162,12 @@ void workload_suspend(struct workload *workload, const char *what_happened);
 /* Adds those of the list that it lacks, and keeps the latest few. Returns whether there were any.
  */
 bool workload_add_alerts(struct workload *workload, const json_t *alerts);
+
+/* Its part of the card, of ONE_GPU. */
+int64_t booking_share(const struct booking *booking, const struct gpu_request *request);
+
+/* The most that it held on any one GPU, or UNSET. */
+int64_t attempt_gpu_peak_mib(const struct attempt *attempt);
 
 NEVER_NULL struct attempt *workload_add_attempt(struct workload *workload);
 void workload_drop_attempt(struct workload *workload);

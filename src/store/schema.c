@@ -39,7 +39,30 @@ const char *const schema_migrations[] = {
     "  exit_code INTEGER,"
     "  signal INTEGER,"
     "  reason TEXT NOT NULL,"
+    "  usage TEXT NOT NULL,"
     "  PRIMARY KEY (workload, number)) WITHOUT ROWID;"
+
+    "CREATE TABLE curves ("
+    "  workload INTEGER NOT NULL REFERENCES workloads ON DELETE CASCADE,"
+    "  attempt INTEGER NOT NULL,"
+    "  last_ms INTEGER NOT NULL,"
+    "  points BLOB NOT NULL,"
+    "  PRIMARY KEY (workload, attempt));"
+    "CREATE INDEX curves_by_age ON curves (last_ms);"
+
+    /* It outlives the workloads. Times are microseconds of one whole GPU. */
+    "CREATE TABLE spending ("
+    "  start_ms INTEGER NOT NULL," /* of an hour; of a day, once it is old */
+    "  project TEXT NOT NULL,"
+    "  owner TEXT NOT NULL,"
+    "  series TEXT NOT NULL,"
+    "  model TEXT NOT NULL,"
+    "  simulated INTEGER NOT NULL,"
+    "  booked_us INTEGER NOT NULL,"
+    "  used_us INTEGER NOT NULL,"
+    "  busy_us INTEGER NOT NULL,"
+    "  unmeasured_us INTEGER NOT NULL,"
+    "  PRIMARY KEY (start_ms, project, owner, series, model, simulated)) WITHOUT ROWID;"
 
     "CREATE TABLE settings (id INTEGER PRIMARY KEY CHECK (id = 1), document TEXT NOT NULL);"
 

@@ -10,9 +10,11 @@ static int save_attempt(struct store *store, const struct workload *workload, si
 {
     const struct attempt *attempt = &workload->attempts[number - 1];
     auto_json json_t *members = attempt_members_to_json(attempt);
+    auto_json json_t *usage = usage_to_stored(&attempt->usage);
     auto_query struct query query = query_start(
-        store, "REPLACE INTO attempts (workload, number, epoch, members, placed_ms, started_ms,"
-               " ended_ms, pid, exit_code, signal, reason) VALUES (?,?,?,?,?,?,?,?,?,?,?)");
+        store,
+        "REPLACE INTO attempts (workload, number, epoch, members, placed_ms, started_ms,"
+        " ended_ms, pid, exit_code, signal, reason, usage) VALUES (?,?,?,?,?,?,?,?,?,?,?,?)");
 
     query_bind_number(&query, workload->id);
     query_bind_number(&query, (int64_t)number);
@@ -25,6 +27,7 @@ static int save_attempt(struct store *store, const struct workload *workload, si
     query_bind_number(&query, attempt->exit_code);
     query_bind_number(&query, attempt->signal);
     query_bind_text(&query, attempt->reason);
+    query_bind_json(&query, usage);
     return query_step(&query, err);
 }
 
@@ -95,15 +98,15 @@ static int load_attempts(struct store *store, struct workload *workload, struct 
 {
     auto_query struct query query = query_start(
         store, "SELECT epoch, members, placed_ms, started_ms, ended_ms, pid, exit_code, signal,"
-               " reason FROM attempts WHERE workload = ? ORDER BY number");
+               " reason, usage FROM attempts WHERE workload = ? ORDER BY number");
     int result;
 
     query_bind_number(&query, workload->id);
     while ((result = query_step(&query, err)) > 0) {
         struct attempt *attempt = workload_add_attempt(workload);
-        auto_json json_t *members = NULL;
+        auto_json json_t *members = NULL, *usage = NULL;
 
-        if (query_json(&query, 1, &members, err) < 0)
+        if (query_json(&query, 1, &members, err) < 0 || query_json(&query, 9, &usage, err) < 0)
             return error_result(err);
         snprintf(attempt->epoch, sizeof(attempt->epoch), "%s", query_text(&query, 0));
         attempt_members_from_json(attempt, members);
@@ -113,6 +116,7 @@ static int load_attempts(struct store *store, struct workload *workload, struct 
         attempt->pid = query_number(&query, 5);
         attempt->exit_code = query_number(&query, 6);
         attempt->signal = query_number(&query, 7);
+        attempt->usage = usage_from_stored(usage);
         snprintf(attempt->reason, sizeof(attempt->reason), "%s", query_text(&query, 8));
     }
     return result;

@@ -6,13 +6,6 @@
 /* Long enough that a morning's work still counts in the afternoon, and not the week after. */
 #define HALF_LIFE_MS (6 * 3600000.0)
 
-static int64_t part_of_card(const struct gpu_request *request, const struct booking *booking)
-{
-    if (booking->mig_profile[0] || request->portion.request == UNSET)
-        return booking->request_mib * ONE_GPU / max_i64(1, booking->usable_mib);
-    return request->portion.request * (ONE_GPU / PORTION_WHOLE);
-}
-
 /* A size is charged as on the smallest card that could take it, so it never comes to more. */
 static int64_t largest_part(const struct cluster *cluster, const struct gpu_request *request)
 {
@@ -30,7 +23,7 @@ static int64_t largest_part(const struct cluster *cluster, const struct gpu_requ
 
             struct booking booking = fit_booking(gpu, request);
 
-            largest = max_i64(largest, part_of_card(request, &booking));
+            largest = max_i64(largest, booking_share(&booking, request));
             last_mib = gpu->usable_mib;
         }
     }
@@ -56,14 +49,8 @@ struct amounts charge_of_attempt(const struct workload *workload, const struct a
     for (const struct member *member = attempt->members;
          member < attempt->members + attempt->n_members; member++) {
         amounts_add(&all, (struct amounts){{0, member->cpu_millis, member->memory_bytes}}, 1);
-        for (const struct booking *gpu = member->gpus; gpu < member->gpus + member->n_gpus; gpu++) {
-            struct gpu_request request = workload->spec.resources.gpu;
-
-            /* While it stops for a restart, its spec already has the next attempt's size. */
-            if (gpu_request_mib(&request, gpu->usable_mib).request != gpu->request_mib)
-                request.portion.request = UNSET;
-            all.of[RESOURCE_GPU] += part_of_card(&request, gpu);
-        }
+        for (size_t i = 0; i < member->n_gpus; i++)
+            all.of[RESOURCE_GPU] += booking_share(&member->gpus[i], &workload->spec.resources.gpu);
     }
     return all;
 }

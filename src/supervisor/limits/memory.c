@@ -144,7 +144,8 @@ static struct breach measure(struct memory_guard *guard, const struct process_tr
 {
     int64_t limit = limit_of(guard), began_ms = clock_steady_ms();
     clock_t began = clock();
-    struct usage usage = usage_of_tree(job, guard->shm.text[0] ? guard->shm.text : NULL, limit);
+    struct held_memory usage =
+        usage_of_tree(job, guard->shm.text[0] ? guard->shm.text : NULL, limit);
     int64_t cost_ms = (clock() - began) * 1000 / CLOCKS_PER_SEC;
     bool over = usage.bytes > limit && !victim_is_dying(guard);
     /* Processes are read one by one, so a fork or an exit can make a single sum too high. */

@@ -66,10 +66,10 @@ static struct holding holding_of(pid_t pid, bool exact)
     return process_is_exiting(pid) ? (struct holding){0} : resident;
 }
 
-static struct usage add_up(const pid_t *pids, size_t count, int64_t shm_bytes, bool exact)
+static struct held_memory add_up(const pid_t *pids, size_t count, int64_t shm_bytes, bool exact)
 {
     struct holding total = {0};
-    struct usage usage = {0};
+    struct held_memory usage = {0};
     int64_t most_bytes = 0;
 
     for (size_t i = 0; i < count; i++) {
@@ -87,12 +87,13 @@ static struct usage add_up(const pid_t *pids, size_t count, int64_t shm_bytes, b
     return usage;
 }
 
-struct usage usage_of_tree(const struct process_tree *tree, const char *shm, int64_t enough_bytes)
+struct held_memory usage_of_tree(const struct process_tree *tree, const char *shm,
+                                 int64_t enough_bytes)
 {
     size_t count;
     auto_free pid_t *pids = process_tree_sample(tree, &count);
     int64_t shm_bytes = shm ? usage_of_mount(shm) : 0;
-    struct usage rough = add_up(pids, count, shm_bytes, false);
+    struct held_memory rough = add_up(pids, count, shm_bytes, false);
 
     return rough.bytes <= enough_bytes ? rough : add_up(pids, count, shm_bytes, true);
 }

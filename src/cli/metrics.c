@@ -1,0 +1,7 @@
+#include "cli/command.h"
+
+int command_metrics(struct invocation *call, struct error *err)
+{
+    (void)call;
+    return error_fail(err, ENOSYS, "this command is not written yet.");
+}

@@ -1,0 +1,45 @@
+/* From the readings of one attempt to its totals, its curve and its GPU time. */
+#pragma once
+
+#include "model/curve.h"
+#include "model/outcome.h"
+#include "model/spending.h"
+
+struct meter {
+    struct present_use now;
+    struct gpu_reading gpus[MAX_GPUS_PER_MEMBER];
+    int64_t gpus_at_ms; /* or UNSET */
+    struct curve curve;
+
+    /* Not stored yet. */
+    struct spending *spending;
+    size_t n_spending;
+    bool curve_changed;
+
+    /* Towards the next point. */
+    int64_t since_ms, cpu_ms;
+    int64_t gpu_busy, gpu_measured_ms, gpu_peak_mib;
+};
+
+/* For the workload's latest attempt, which all the other calls are about too. */
+NEVER_NULL struct meter *meter_new(const struct workload *workload, struct curve taken);
+void meter_free(struct meter *meter);
+
+/* Each updates the attempt's usage and peaks. The first adds a point to the curve. */
+void meter_take_host(struct meter *meter, struct workload *workload,
+                     const struct host_reading *reading, int64_t now_ms);
+void meter_take_gpus(struct meter *meter, struct workload *workload,
+                     const struct gpu_reading *readings, size_t count, int64_t now_ms);
+void meter_take_end(struct meter *meter, struct workload *workload, const struct outcome *outcome);
+
+/* Brings the totals that are worked out from the curve up to date. */
+void meter_sum_up(const struct meter *meter, struct workload *workload);
+
+/* After its spending and its curve have been committed. */
+void meter_note_stored(struct meter *meter);
+
+/* The latest figures, less those that have grown stale since samples stopped coming. */
+struct present_use meter_present(const struct meter *meter, int64_t interval_ms, int64_t now_ms);
+
+/* The same for one GPU's utilization. */
+int64_t meter_utilization(const struct meter *meter, size_t gpu, int64_t now_ms);
