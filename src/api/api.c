@@ -54,6 +54,12 @@ static const struct route {
     {ADMINS, EVHTTP_REQ_DELETE, "projects/*", route_delete_project},
     {ADMINS, EVHTTP_REQ_PATCH, "nodes/*", route_change_node, {"yes", "dry_run"}},
     {ANYONE, EVHTTP_REQ_GET, "cluster", route_cluster},
+    {ANYONE, EVHTTP_REQ_GET, "metrics", route_metrics},
+    {ANYONE,
+     EVHTTP_REQ_GET,
+     "report",
+     route_report,
+     {"since", "until", "by", "project", "owner", "name", "price"}},
     {ANYONE, EVHTTP_REQ_GET, "doctor", route_doctor},
     {ANYONE, EVHTTP_REQ_GET, "settings", route_settings},
     {ADMINS, EVHTTP_REQ_PATCH, "settings", route_change_settings},
@@ -146,6 +152,9 @@ static int dispatch(struct request *request, struct error *err)
     const char *path = full_path ? text_after(full_path, PREFIX) : NULL;
     auto_buf struct buf reference = {0}, allowed = {0};
 
+    /* Where Prometheus looks unless it is told otherwise. */
+    if (text_equal(full_path, "/metrics"))
+        path = "metrics";
     for (const struct route *route = routes; path && route < routes + ARRAY_LEN(routes); route++) {
         if (!path_matches(route->path, path, &reference))
             continue;

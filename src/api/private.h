@@ -58,3 +58,6 @@ route_handler route_logs, route_watch;
 /* server.c */
 route_handler route_server, route_stop, route_cluster, route_doctor, route_settings,
     route_change_settings;
+
+/* metrics.c and report.c */
+route_handler route_metrics, route_report;

@@ -169,10 +169,9 @@ static void on_alerts(void *context, int64_t id, const json_t *alerts)
 {
     struct live *live = live_find(context, id);
 
-    if (live && workload_add_alerts(live->workload, alerts)) {
-        live_mark_changed(context, live);
-        control_settle_soon(context);
-    }
+    for (size_t i = 0; live && i < json_array_size(alerts); i++)
+        if (workload_add_alert(live->workload, json_array_get(alerts, i)))
+            alerts_announce(context, live, json_array_get(alerts, i));
 }
 
 static void on_ended(void *context, int64_t id, const struct outcome *outcome)
@@ -282,4 +281,10 @@ void control_notify(struct control *control, int64_t id)
         if (observer->id == id)
             observer->notify(observer);
     }
+}
+
+void control_listen_to_alerts(struct control *control, alert_listener *listener, void *context)
+{
+    control->alert_listener = listener;
+    control->alert_context = context;
 }

@@ -95,6 +95,9 @@ json_t *control_show_cluster(const struct control *control);
 json_t *control_examine(const struct control *control);
 bool control_is_simulated(const struct control *control);
 
+/* Commits what has been measured of running workloads, which otherwise waits up to a minute. */
+int control_store_use(struct control *control, struct error *err);
+
 /* Following */
 
 struct progress {
@@ -120,3 +123,9 @@ struct observer {
 
 void control_observe(struct control *control, struct observer *observer);
 void control_unobserve(struct observer *observer);
+
+/* Told of each alert that is new, or has been resolved, once that is committed. There is one
+ * listener. It must change nothing of the workloads. */
+typedef void alert_listener(void *context, const struct workload *workload, const json_t *alert);
+
+void control_listen_to_alerts(struct control *control, alert_listener *listener, void *context);

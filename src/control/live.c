@@ -52,6 +52,8 @@ static void live_free(struct control *control, struct live *live)
         TAILQ_REMOVE(&control->changed, live, changed_link);
     scheduler_withdraw(control->scheduler, &live->ticket, clock_wall_ms());
     json_decref(live->inherited);
+    json_decref(live->alert_news);
+    meter_free(live->meter);
     workload_free(live->workload);
     free(live);
 }

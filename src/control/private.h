@@ -3,6 +3,7 @@
 
 #include "control/control.h"
 #include "sched/scheduler.h"
+#include "sizing/meter.h"
 
 /* An unfinished workload, or a finished one whose end is not yet committed. */
 struct live {
@@ -17,6 +18,8 @@ struct live {
     bool concluded;    /* its end has been passed on to its array and its dependents */
     bool has_dependents;
     int64_t n_placed, at_once; /* of an array's members; the second is 0 for no limit */
+    struct meter *meter; /* of its latest attempt, from the first reading until its end is stored */
+    json_t *alert_news;  /* for the listener, after the next commit; or NULL */
 };
 
 struct control {
@@ -42,6 +45,8 @@ struct control {
     int64_t wake_ms;
 
     LIST_HEAD(, observer) observers;
+    alert_listener *alert_listener;
+    void *alert_context;
     void (*ready)(void *context); /* NULL once called */
     void *ready_context;
 };
@@ -134,6 +139,13 @@ const char *control_hold(const struct control *control, const struct live *live,
 /* Why a pending workload is not running. */
 void control_explain_waiting(const struct control *control, const struct live *live,
                              json_t *document);
+
+/* usage.c: what running workloads use. All is UNSET for any other. */
+struct present_use usage_present(const struct control *control, const struct live *live);
+
+/* alerts.c. The first has the alert committed, and the second then passes it on. */
+void alerts_announce(struct control *control, struct live *live, const json_t *alert);
+void alerts_tell_listener(struct control *control, struct live *live);
 
 /* warnings.c: what the workload's owner should know. */
 json_t *control_warnings(const struct control *control, const struct live *live);

@@ -64,6 +64,7 @@ static void act(struct control *control)
             control->executor->calls->stop(control->executor, live->workload->id);
         live->launch_due = live->stop_due = false;
         json_decref(take_ptr(&live->inherited));
+        alerts_tell_listener(control, live);
         control_notify(control, live->workload->id);
         any_ended |= workload_state_is_final(live->workload->state);
     }

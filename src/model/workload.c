@@ -109,26 +109,21 @@ void workload_suspend(struct workload *workload, const char *what_happened)
     workload_set_state(workload, STATE_SUSPENDED, "Suspended", message.data);
 }
 
-bool workload_add_alerts(struct workload *workload, const json_t *alerts)
+bool workload_add_alert(struct workload *workload, json_t *alert)
 {
-    bool added = false;
+    size_t count = json_array_size(workload->alerts), oldest = 0;
 
-    for (size_t i = 0; i < json_array_size(alerts); i++) {
-        json_t *alert = json_array_get(alerts, i);
-        bool known = false;
-
-        for (size_t j = 0; j < json_array_size(workload->alerts); j++)
-            known |= json_equal(alert, json_array_get(workload->alerts, j));
-        if (known)
-            continue;
-        if (!workload->alerts)
-            workload->alerts = json_array();
-        json_array_append(workload->alerts, alert);
-        if (json_array_size(workload->alerts) > WORKLOAD_MAX_ALERTS)
-            json_array_remove(workload->alerts, 0);
-        added = true;
-    }
-    return added;
+    for (size_t i = 0; i < count; i++)
+        if (json_equal(alert, json_array_get(workload->alerts, i)))
+            return false;
+    if (!workload->alerts)
+        workload->alerts = json_array();
+    while (oldest + 1 < count && alert_is_firing(json_array_get(workload->alerts, oldest)))
+        oldest++;
+    if (count >= WORKLOAD_MAX_ALERTS)
+        json_array_remove(workload->alerts, oldest);
+    json_array_append(workload->alerts, alert);
+    return true;
 }
 
 int64_t booking_share(const struct booking *booking, const struct gpu_request *request)

@@ -159,9 +159,14 @@ bool workload_stop_awaiting(struct workload *workload, int64_t id);
 /* `what_happened` starts the message. */
 void workload_suspend(struct workload *workload, const char *what_happened);
 
-/* Adds those of the list that it lacks, and keeps the latest few. Returns whether there were any.
- */
-bool workload_add_alerts(struct workload *workload, const json_t *alerts);
+/* An alert on a condition has a "state", and "resolved_at". One on an event has neither. */
+static inline bool alert_is_firing(const json_t *alert)
+{
+    return text_equal(json_text_at(alert, "state"), "firing");
+}
+
+/* Keeps the latest few, and those that are firing. Returns false if it had this one already. */
+bool workload_add_alert(struct workload *workload, json_t *alert);
 
 /* Its part of the card, of ONE_GPU. */
 int64_t booking_share(const struct booking *booking, const struct gpu_request *request);

@@ -3,7 +3,6 @@
 #include "model/outcome.h"
 #include "sched/scheduler.h"
 
-#define HOUR_MS 3600000.0
 #define NEVER INT64_MAX
 #define LATEST_MS (INT64_MAX / 4)
 
@@ -139,7 +138,7 @@ static void stop(struct player *player, struct job *job)
     job->stop_ms = UNSET;
     player->result.booked_gpu_hours += (double)(resources_nodes(resources) * resources->gpu.count *
                                                 resources->gpu.portion.request) /
-                                       PORTION_WHOLE * (double)ran_ms / HOUR_MS;
+                                       PORTION_WHOLE * (double)ran_ms / (double)HOUR_MS;
     count_cards(player, workload_attempt(workload), -1);
     cluster_release(&player->cluster, workload_attempt(workload));
     outcome_apply(&(struct outcome){OUTCOME_EXITED, .stopped = job->work_left_ms > 0,
@@ -173,7 +172,7 @@ static void play(struct player *player)
             player->result.most_busy_gpus =
                 max_i64(player->result.most_busy_gpus, player->n_busy_gpus);
         player->result.busy_gpu_hours +=
-            (double)player->n_busy_gpus * (double)(next_ms - player->now_ms) / HOUR_MS;
+            (double)player->n_busy_gpus * (double)(next_ms - player->now_ms) / (double)HOUR_MS;
         player->now_ms = next_ms;
         while (player->n_stops && player->stops[0].at_ms == next_ms) {
             struct job *job = take_stop(player).job;

@@ -1,0 +1,7 @@
+#include "api/private.h"
+
+int route_metrics(struct request *request, struct error *err)
+{
+    (void)request;
+    return error_fail(err, ENOSYS, "this route is not written yet.");
+}
