@@ -63,6 +63,8 @@ static const struct route {
     {ANYONE, EVHTTP_REQ_GET, "doctor", route_doctor},
     {ANYONE, EVHTTP_REQ_GET, "settings", route_settings},
     {ADMINS, EVHTTP_REQ_PATCH, "settings", route_change_settings},
+    {ADMINS, EVHTTP_REQ_GET, "webhook", route_webhook},
+    {ADMINS, EVHTTP_REQ_POST, "webhook/test", route_test_webhook},
     {ANYONE, EVHTTP_REQ_GET, "server", route_server},
     {ADMINS, EVHTTP_REQ_POST, "server/stop", route_stop},
 };
@@ -207,8 +209,8 @@ static void on_accept_error(struct evconnlistener *listener, void *context)
                     &(struct timeval){.tv_sec = 1});
 }
 
-struct api *api_new(struct event_base *loop, struct control *control, int listener,
-                    struct api_identity identity)
+struct api *api_new(struct event_base *loop, struct control *control, struct webhook *webhook,
+                    int listener, struct api_identity identity)
 {
     struct api *api = xcalloc(1, sizeof(*api));
     struct evconnlistener *acceptor = evconnlistener_new(
@@ -217,6 +219,7 @@ struct api *api_new(struct event_base *loop, struct control *control, int listen
     *api = (struct api){.loop = loop,
                         .http = evhttp_new(loop),
                         .control = control,
+                        .webhook = webhook,
                         .identity = identity,
                         .user = process_user_name(geteuid()),
                         .started_ms = clock_wall_ms()};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control/control.h"
+#include "webhook/webhook.h"
 
 struct api;
 
@@ -13,6 +14,6 @@ struct api_identity {
 };
 
 /* Serves on a listening Unix socket, which it takes. A request to stop ends the loop. */
-struct api *api_new(struct event_base *loop, struct control *control, int listener,
-                    struct api_identity identity);
+struct api *api_new(struct event_base *loop, struct control *control, struct webhook *webhook,
+                    int listener, struct api_identity identity);
 void api_free(struct api *api);

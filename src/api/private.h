@@ -10,6 +10,7 @@ struct api {
     struct event_base *loop;
     struct evhttp *http;
     struct control *control;
+    struct webhook *webhook;
     struct api_identity identity;
     char *user;
     int64_t started_ms;
@@ -51,6 +52,10 @@ route_handler route_list_projects, route_show_project, route_save_project, route
 
 /* upgrade.c */
 route_handler route_attach, route_exec;
+
+/* webhook.c. The check is one of the doctor's, and only for admins. */
+route_handler route_webhook, route_test_webhook;
+void add_webhook_check(const struct request *request, json_t *checks);
 
 /* stream.c */
 route_handler route_logs, route_watch;

@@ -49,13 +49,18 @@ int route_doctor(struct request *request, struct error *err)
 {
     (void)err;
     control_refresh(request->api->control);
-    return reply_json(request, HTTP_OK, control_examine(request->api->control));
+
+    json_t *checks = control_examine(request->api->control);
+
+    add_webhook_check(request, checks);
+    return reply_json(request, HTTP_OK, checks);
 }
 
 int route_settings(struct request *request, struct error *err)
 {
     (void)err;
-    return reply_json(request, HTTP_OK, control_show_settings(request->api->control));
+    return reply_json(request, HTTP_OK,
+                      control_show_settings(request->api->control, &request->caller));
 }
 
 int route_change_settings(struct request *request, struct error *err)
@@ -65,5 +70,6 @@ int route_change_settings(struct request *request, struct error *err)
     if (request_body(request, &body, err) < 0 ||
         control_change_settings(request->api->control, body, err) < 0)
         return error_result(err);
+    webhook_set_url(request->api->webhook, control_alert_webhook(request->api->control));
     return route_settings(request, err);
 }

@@ -114,6 +114,7 @@ void describe_print(const json_t *workload);
 /* The status that `run` and `wait` end with for a finished workload. */
 int workload_exit_status(const json_t *workload);
 
+command_handler command_webhook_status, command_webhook_test;
 command_handler command_update, command_node_list, command_node_exclude, command_node_include,
     command_server_settings, command_server_set, command_submit, command_run, command_list,
     command_describe, command_logs, command_wait, command_cancel, command_delete,

@@ -153,12 +153,20 @@ const struct command commands[] = {
      "gpuslice node taint lab1 team=vision:NoSchedule\n"
      "gpuslice node taint lab1 team-",
      TAKES_CONSENT | TAKES_OUTPUT, 2, ANY},
+    {"webhook status", command_webhook_status, "[flags]", "Show how alerts are being delivered",
+     "`gpuslice server set alert-webhook URL` says where they go.", "gpuslice webhook status",
+     TAKES_OUTPUT},
+    {"webhook test", command_webhook_test, "[flags]", "Send a test message to the alert webhook",
+     "Ends with 1 if the receiver does not take it.", "gpuslice webhook test", TAKES_OUTPUT},
     {"server settings", command_server_settings, "[flags]", "Show the server's settings", NULL,
      "gpuslice server settings", TAKES_OUTPUT},
     {"server set", command_server_set, "SETTING VALUE [flags]",
-     "Change a setting, for running jobs too", "`gpuslice server settings` lists them.",
+     "Change a setting, for running jobs too",
+     "`gpuslice server settings` lists them. The value - is read from stdin, which keeps a secret\n"
+     "out of the list of processes and the shell's history.",
      "gpuslice server set compute-shares fair\n"
-     "gpuslice server set loan-grace 5s",
+     "gpuslice server set loan-grace 5s\n"
+     "gpuslice server set alert-webhook - < slack-url.txt",
      TAKES_OUTPUT, 1, 2},
     {"server status", command_server_status, "[flags]", "Say whether the server is running",
      "Ends with 1 if it is not. This and `server stop` never start it.",

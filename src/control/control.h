@@ -40,7 +40,10 @@ int control_update(struct control *control, int64_t id, const json_t *document, 
 
 /* As settings_read takes them, and "excluded_gpus": {UUID: true | false}. */
 int control_change_settings(struct control *control, const json_t *document, struct error *err);
-json_t *control_show_settings(const struct control *control);
+json_t *control_show_settings(const struct control *control, const struct caller *caller);
+
+/* The URL, which is a secret, or "". */
+const char *control_alert_webhook(const struct control *control);
 
 /* An admin's change, which may put running workloads at risk. */
 struct change_request {

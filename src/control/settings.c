@@ -3,17 +3,23 @@
 
 #define EXCLUDED "excluded_gpus"
 
-static json_t *to_json(const struct settings *settings, json_t *excluded)
+static json_t *to_json(const struct settings *settings, json_t *excluded, bool with_secrets)
 {
     json_t *document = settings_to_json(settings);
 
+    settings_add_secrets(settings, with_secrets, document);
     json_put(document, EXCLUDED, json_copy(excluded));
     return document;
 }
 
-json_t *control_show_settings(const struct control *control)
+json_t *control_show_settings(const struct control *control, const struct caller *caller)
 {
-    return to_json(&control->settings, control->excluded_gpus);
+    return to_json(&control->settings, control->excluded_gpus, caller->admin);
+}
+
+const char *control_alert_webhook(const struct control *control)
+{
+    return control->settings.alert_webhook;
 }
 
 int control_load_settings(struct control *control, struct error *err)
@@ -69,7 +75,7 @@ int control_change_settings(struct control *control, const json_t *document, str
         change_excluded(control, excluded, json_at(document, EXCLUDED), err) < 0)
         return error_result(err);
 
-    auto_json json_t *stored = to_json(&settings, excluded);
+    auto_json json_t *stored = to_json(&settings, excluded, true);
 
     if (store_save_settings(control->store, stored, err) < 0)
         return error_result(err);

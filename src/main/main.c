@@ -1,4 +1,4 @@
-/* Picks the role: command line, server, supervisor, warden, probe or sweeper. */
+/* Picks the role: command line, server, supervisor, warden, probe, sweeper or sender. */
 #include "base/file.h"
 #include "cli/cli.h"
 #include "executor/local/snapshots.h"
@@ -6,6 +6,7 @@
 #include "probe/probe.h"
 #include "supervisor/supervisor.h"
 #include "warden/warden.h"
+#include "webhook/sender.h"
 
 #include <unistd.h>
 
@@ -31,5 +32,7 @@ int main(int argc, char **argv)
         return probe_main(argc, argv);
     if (text_equal(role, SWEEPER_ROLE))
         return sweeper_main();
+    if (text_equal(role, SENDER_ROLE))
+        return sender_main();
     return cli_main(argc, argv, server_run);
 }

@@ -38,6 +38,7 @@ struct server {
     struct store *store;
     struct control *control;
     struct executor *executor;
+    struct webhook *webhook;
     struct api *api;
 };
 
@@ -104,9 +105,12 @@ static void on_ready(void *context)
     const char *group =
         server->options->admin_group ? server->options->admin_group : DEFAULT_ADMIN_GROUP;
 
-    server->api = api_new(server->loop, server->control, take_fd(&server->listener),
-                          (struct api_identity){server->home.path, server->simulate,
-                                                server->home.shared ? group : NULL});
+    webhook_set_url(server->webhook, control_alert_webhook(server->control));
+    control_listen_to_alerts(server->control, webhook_take_alert, server->webhook);
+    server->api =
+        api_new(server->loop, server->control, server->webhook, take_fd(&server->listener),
+                (struct api_identity){server->home.path, server->simulate,
+                                      server->home.shared ? group : NULL});
     log_line("gpuslice " GPUSLICE_VERSION " serves %s/" HOME_SOCKET "%s", server->home.path,
              control_is_simulated(server->control) ? " with simulated GPUs" : "");
     tell_starter(server, "ready");
@@ -211,6 +215,7 @@ static int start(struct server *server, struct error *err)
         event_add(server->stop_signals[i], NULL);
     }
     if (store_open(home->fd, home->path, HOME_DATABASE, &server->store, err) < 0 ||
+        webhook_new(server->loop, server->store, &server->webhook, err) < 0 ||
         control_new(server->loop, server->store, on_ready, server, &server->control, err) < 0)
         return error_result(err);
 
@@ -227,6 +232,10 @@ static void stop(struct server *server)
 {
     if (server->api || server->listener >= 0)
         unlinkat(server->home.fd, HOME_SOCKET, 0);
+    if (server->control)
+        control_listen_to_alerts(server->control, NULL, NULL);
+    /* Before the API, whose requests it may still answer. */
+    webhook_free(server->webhook);
     api_free(server->api);
     fd_close(&server->listener);
     if (server->executor)

@@ -2,6 +2,7 @@
 
 #include "model/quantity.h"
 
+#include <stdio.h>
 #include <strings.h>
 
 #define AT(member) #member, offsetof(struct settings, member)
@@ -24,6 +25,8 @@ const struct setting all_settings[] = {
      .most = 60000},
     {"alert-delay", AT(alert_delay_ms), "how long a condition lasts before its alert fires",
      .least = 100, .most = DAY_MS},
+    {"alert-webhook", AT(alert_webhook), "the URL that alerts are posted to, or none",
+     .secret_url = true},
     {"history-retention", AT(history_retention_ms), "how long an ended attempt's samples are kept",
      .least = 1, .most = QUANTITY_MAX_DURATION_MS},
     {"history-limit", AT(history_limit_bytes), "the most that all samples take on disk",
@@ -56,6 +59,11 @@ const char *compute_shares_name(int64_t compute_shares)
 static int64_t *slot_of(const struct setting *setting, const struct settings *settings)
 {
     return (int64_t *)((char *)settings + setting->offset);
+}
+
+static char *url_of(const struct setting *setting, const struct settings *settings)
+{
+    return (char *)settings + setting->offset;
 }
 
 static bool is_size(const struct setting *setting)
@@ -92,6 +100,18 @@ static int read_value(const struct setting *setting, const json_t *value, int64_
     return 0;
 }
 
+static int read_url(const json_t *value, char *slot, struct error *err)
+{
+    const char *text = json_is_string(value) ? json_string_value(value) : "";
+
+    if (json_is_null(value) || strcasecmp(text, "none") == 0)
+        text = "";
+    else if (url_check(text, err) < 0)
+        return error_invalid(err, "%s To have no URL, say none.", err->message);
+    snprintf(slot, URL_MAX_BYTES + 1, "%s", text);
+    return 0;
+}
+
 int settings_read(struct settings *settings, const json_t *document, const char *other_key,
                   struct error *err)
 {
@@ -110,7 +130,8 @@ int settings_read(struct settings *settings, const json_t *document, const char 
             continue;
         if (setting == all_settings + n_settings)
             return error_invalid(err, "unknown setting \"%.100s\".", key);
-        if (read_value(setting, value, slot_of(setting, &changed), err) < 0)
+        if ((setting->secret_url ? read_url(value, url_of(setting, &changed), err)
+                                 : read_value(setting, value, slot_of(setting, &changed), err)) < 0)
             return error_prefix(err, "%s: ", setting->name);
     }
     *settings = changed;
@@ -123,10 +144,27 @@ json_t *settings_to_json(const struct settings *settings)
 
     for (const struct setting *setting = all_settings; setting < all_settings + n_settings;
          setting++) {
+        if (setting->secret_url)
+            continue;
+
         int64_t value = *slot_of(setting, settings);
 
         json_put(document, setting->key,
                  setting->choices[0] ? json_string(setting->choices[value]) : json_integer(value));
     }
     return document;
+}
+
+void settings_add_secrets(const struct settings *settings, bool revealed, json_t *document)
+{
+    for (const struct setting *setting = all_settings; setting < all_settings + n_settings;
+         setting++) {
+        const char *url = url_of(setting, settings);
+
+        if (setting->secret_url)
+            json_put(document, setting->key,
+                     json_text(!*url      ? NULL
+                               : revealed ? url
+                                          : SETTING_HIDDEN));
+    }
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "base/text.h"
+#include "model/url.h"
 
 enum compute_shares {
     COMPUTE_SHARES_OFF,
@@ -16,6 +16,7 @@ enum container_engine {
     ENGINE_DOCKER
 };
 
+#define SETTING_HIDDEN "hidden"
 #define SETTINGS_DEFAULT_PATIENCE_MS 3600000
 
 struct settings {
@@ -29,6 +30,7 @@ struct settings {
     int64_t alert_delay_ms; /* how long a condition lasts before its alert fires or resolves */
     int64_t history_retention_ms, history_limit_bytes;
     int64_t report_retention_ms;
+    char alert_webhook[URL_MAX_BYTES + 1]; /* or "" */
 };
 
 struct setting {
@@ -38,6 +40,7 @@ struct setting {
     const char *help;
     const char *choices[3];
     int64_t least, most; /* for a number */
+    bool secret_url;
 };
 
 extern const struct setting all_settings[];
@@ -49,9 +52,14 @@ struct settings settings_default(void);
  * Keys other than settings are an error, apart from `other_key`. */
 int settings_read(struct settings *settings, const json_t *document, const char *other_key,
                   struct error *err);
+
+/* Leaves the secrets out. */
 json_t *settings_to_json(const struct settings *settings);
 
-/* For a setting without choices. */
+/* Adds them: null for one that is not set, and unless they are `revealed`, SETTING_HIDDEN. */
+void settings_add_secrets(const struct settings *settings, bool revealed, json_t *document);
+
+/* For a number. */
 struct word setting_format(const struct setting *setting, int64_t value);
 
 const char *compute_shares_name(int64_t compute_shares);

@@ -203,6 +203,7 @@ def test_settings_are_checked_and_kept(gs):
         "queue_patience_ms": 3600000,
         "container_engine": "auto",
         "log_limit_bytes": 128 << 20,
+        "alert_webhook": None,
         "excluded_gpus": {},
     }
     for words, expected in [
