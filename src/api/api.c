@@ -59,7 +59,7 @@ static const struct route {
      EVHTTP_REQ_GET,
      "report",
      route_report,
-     {"since", "until", "by", "project", "owner", "name", "price"}},
+     {"since", "until", "by", "project", "user", "name", "price"}},
     {ANYONE, EVHTTP_REQ_GET, "doctor", route_doctor},
     {ANYONE, EVHTTP_REQ_GET, "settings", route_settings},
     {ADMINS, EVHTTP_REQ_PATCH, "settings", route_change_settings},

@@ -3,7 +3,6 @@
 #include "model/field.h"
 
 #include <stdio.h>
-#include <strings.h>
 
 #define HELP_COLUMN 32
 #define SWITCH(member) .offset = offsetof(struct invocation, member)
@@ -16,16 +15,9 @@ struct flag {
 
 static int read_format(struct invocation *call, const char *value, struct error *err)
 {
-    static const char *const names[] = {
-        [OUTPUT_TEXT] = "text", [OUTPUT_JSON] = "json", [OUTPUT_YAML] = "yaml"};
-
-    for (size_t i = 0; i < ARRAY_LEN(names); i++) {
-        if (strcasecmp(value, names[i]) == 0) {
-            call->format = i;
-            return 0;
-        }
-    }
-    return error_invalid(err, "expected json, yaml or text.");
+    return output_format_named(value, &call->format)
+               ? 0
+               : error_invalid(err, "expected json, yaml or text.");
 }
 
 static int read_timeout(struct invocation *call, const char *value, struct error *err)

@@ -182,6 +182,12 @@ static void add_parameter(struct buf *path, const char *name, const char *value,
     buf_printf(path, "%s%s", name, encoded);
 }
 
+void client_add_parameter(struct buf *path, const char *name, const char *value)
+{
+    add_parameter(path, word_format("%c%s=", strchr(path->data, '?') ? '&' : '?', name).text, value,
+                  strlen(value));
+}
+
 static int get_in_project(struct client *client, const char *project, const char *reference,
                           json_t **ret_workload, struct error *err)
 {

@@ -53,6 +53,9 @@ int client_call(struct client *client, const char *method, const char *path, con
 /* "workloads/17" and, unless it is NULL, "/" and the action. */
 struct word client_path(int64_t id, const char *action);
 
+/* Adds "?name=value" to a path, or "&name=value" to its query. */
+void client_add_parameter(struct buf *path, const char *name, const char *value);
+
 /* By name or id. */
 int client_get_workload(struct client *client, const char *reference, json_t **ret_workload,
                         struct error *err);

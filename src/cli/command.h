@@ -108,6 +108,10 @@ void node_print(const json_t *node);
 
 extern const struct option simulate_flags[], estimate_flags[];
 
+/* report.c */
+extern const struct option report_flags[];
+command_handler command_report;
+
 /* describe.c */
 void describe_print(const json_t *workload);
 

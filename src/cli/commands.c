@@ -99,6 +99,12 @@ const struct command commands[] = {
      "gpuslice estimate config.json --mode lora --batch-size 4 --sequence-length 2048\n"
      "gpuslice estimate --params 110M --method rule-of-thumb",
      TAKES_OUTPUT, 0, 1, estimate_flags},
+    {"report", command_report, "[flags]", "Show the GPU-hours that were booked, used and wasted",
+     "A job uses the larger of its parts of a card's memory and of its time, up to what it booked.",
+     "gpuslice report\n"
+     "gpuslice report --since 7d --by user --price 2.50 --price H100=4.10\n"
+     "gpuslice report --since 2026-11-01 --until 2026-12-01 --by project,day -o csv",
+     .flags = report_flags},
     {"metrics", command_metrics, "", "Print the server's metrics, for Prometheus", NULL,
      "gpuslice metrics"},
     {"simulate", command_simulate, "--nodes FILE --tasks FILE [flags]",

@@ -1,9 +1,27 @@
 #include "cli/output.h"
 
 #include <stdio.h>
+#include <strings.h>
 #include <unistd.h>
 
 #define COLUMN_GAP 2
+
+/* What a last column keeps, before others are left out for it. */
+#define LAST_COLUMN_WIDTH 18
+
+bool output_format_named(const char *name, enum output_format *ret_format)
+{
+    static const char *const names[] = {
+        [OUTPUT_TEXT] = "text", [OUTPUT_JSON] = "json", [OUTPUT_YAML] = "yaml"};
+
+    for (size_t i = 0; i < ARRAY_LEN(names); i++) {
+        if (strcasecmp(name, names[i]) == 0) {
+            *ret_format = i;
+            return true;
+        }
+    }
+    return false;
+}
 
 bool output_data(enum output_format format, const json_t *value)
 {
@@ -23,12 +41,18 @@ static bool colour_is_wanted(void)
     return isatty(STDOUT_FILENO) && !(refusal && *refusal) && !text_equal(getenv("TERM"), "dumb");
 }
 
-static void put_coloured(enum colour colour, const char *printable)
+/* By its name, since a locale that came over ssh is often not installed. */
+bool output_takes_utf8(void)
 {
-    if (colour != PLAIN && *printable && colour_is_wanted())
-        printf("\033[%dm%s\033[0m", colour, printable);
-    else
-        fputs(printable, stdout);
+    static const char *const variables[] = {"LC_ALL", "LC_CTYPE", "LANG"};
+
+    for (size_t i = 0; i < ARRAY_LEN(variables); i++) {
+        const char *locale = getenv(variables[i]);
+
+        if (locale && *locale)
+            return strcasestr(locale, "UTF-8") || strcasestr(locale, "utf8");
+    }
+    return false;
 }
 
 static char *printable_of(const char *format, va_list arguments) PRINTF_LIKE(1, 0);
@@ -78,35 +102,139 @@ void table_head(struct table *table, const char *headings)
     auto_strv struct strv list = strv_split(headings, "\t");
 
     table->n_columns = list.count;
-    for (size_t i = 0; i < list.count; i++)
-        table_add(table, BOLD, "%s", list.items[i]);
+    table->to_the_right = 0;
+    for (size_t i = 0; i < list.count; i++) {
+        bool to_the_right = list.items[i][0] == '>';
+
+        table->to_the_right |= (uint64_t)to_the_right << i;
+        table_add(table, BOLD, "%s", list.items[i] + to_the_right);
+    }
 }
 
 void table_flush(struct table *table)
 {
-    auto_free size_t *widths = xcalloc(table->n_columns, sizeof(*widths));
-    size_t padding = 0;
+    struct page page = {0};
+
+    page_add_table(&page, table, "");
+    page_flush(&page);
+}
+
+/* One that is being written. */
+struct line {
+    const struct page *page;
+    bool coloured;
+    struct buf text;
+    size_t columns;
+    size_t padding; /* waits for something to follow it, so that no line ends in spaces */
+};
+
+static void add_fitting(struct line *line, const char *printable)
+{
+    size_t width = line->page->width ? line->page->width : SIZE_MAX;
+
+    for (size_t length; *printable; printable += length) {
+        char character[8] = "";
+
+        for (length = 1; (printable[length] & 0xc0) == 0x80;)
+            length++;
+        memcpy(character, printable, length);
+
+        size_t columns = text_columns(character);
+
+        line->columns += columns;
+        if (line->columns > width)
+            return;
+        if (length > 1 && line->page->ascii)
+            buf_add(&line->text, "??", columns);
+        else
+            buf_add(&line->text, character, length);
+    }
+}
+
+static void line_add(struct line *line, enum colour colour, const char *printable)
+{
+    bool coloured = colour != PLAIN && line->coloured;
+
+    if (!*printable || (line->page->width && line->columns + line->padding >= line->page->width))
+        return;
+    buf_printf(&line->text, "%*s", (int)line->padding, "");
+    line->columns += line->padding;
+    line->padding = 0;
+    if (coloured)
+        buf_printf(&line->text, "\033[%dm", colour);
+    add_fitting(line, printable);
+    if (coloured)
+        buf_puts(&line->text, "\033[0m");
+}
+
+void page_add_line(struct page *page, enum colour colour, const char *format, ...)
+{
+    struct line line = {page, colour_is_wanted()};
+    va_list arguments;
+
+    va_start(arguments, format);
+    auto_free char *text = printable_of(format, arguments);
+    va_end(arguments);
+    line_add(&line, colour, text);
+    strv_take(&page->lines, buf_take(&line.text));
+}
+
+/* Each has its gap in it, so that 0 is left for a column that is not shown. */
+static size_t *column_widths(const struct table *table, size_t room, const char *spare)
+{
+    auto_strv struct strv spares = strv_split(spare, "\t");
+    size_t *widths = xcalloc(table->n_columns, sizeof(*widths)), total = 0;
 
     for (size_t i = 0; i < table->cells.count; i++) {
         size_t *width = &widths[i % table->n_columns];
 
-        *width = max_i64(*width, text_columns(table->cells.items[i]));
+        *width = max_i64(*width, text_columns(table->cells.items[i]) + COLUMN_GAP);
     }
+    for (size_t i = 0; i < table->n_columns; i++)
+        total += i + 1 < table->n_columns
+                     ? widths[i]
+                     : (size_t)min_i64(widths[i] - COLUMN_GAP, LAST_COLUMN_WIDTH);
+    for (size_t i = 0; i < spares.count && room && total > room; i++) {
+        for (size_t column = 0; column < table->n_columns; column++) {
+            if (text_equal(table->cells.items[column], spares.items[i])) {
+                total -= widths[column];
+                widths[column] = 0;
+            }
+        }
+    }
+    return widths;
+}
+
+void page_add_table(struct page *page, struct table *table, const char *spare)
+{
+    auto_free size_t *widths = table->cells.count ? column_widths(table, page->width, spare) : NULL;
+    struct line line = {page, colour_is_wanted()};
+
     for (size_t i = 0; i < table->cells.count; i++) {
         const char *cell = table->cells.items[i];
+        size_t column = i % table->n_columns;
 
-        /* Padding waits for something to follow it, so that no line ends in spaces. */
-        if (*cell) {
-            printf("%*s", (int)padding, "");
-            put_coloured(table->colours.data[i], cell);
-            padding = 0;
+        if (widths[column]) {
+            size_t slack = widths[column] - COLUMN_GAP - text_columns(cell);
+            bool to_the_right = table->to_the_right >> column & 1;
+
+            line.padding += to_the_right ? slack : 0;
+            line_add(&line, table->colours.data[i], cell);
+            line.padding += (to_the_right ? 0 : slack) + COLUMN_GAP;
         }
-        padding += widths[i % table->n_columns] - text_columns(cell) + COLUMN_GAP;
-        if ((i + 1) % table->n_columns == 0) {
-            putchar('\n');
-            padding = 0;
+        if (column + 1 == table->n_columns) {
+            strv_take(&page->lines, buf_take(&line.text));
+            line.columns = line.padding = 0;
         }
     }
+    buf_clear(&line.text);
     strv_clear(&table->cells);
     buf_clear(&table->colours);
+}
+
+void page_flush(struct page *page)
+{
+    for (size_t i = 0; i < page->lines.count; i++)
+        puts(page->lines.items[i]);
+    strv_clear(&page->lines);
 }

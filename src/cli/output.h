@@ -21,6 +21,8 @@ enum colour {
     CYAN = 36
 };
 
+bool output_format_named(const char *name, enum output_format *ret_format);
+
 /* Prints the value unless the format is text, and returns whether it did. */
 bool output_data(enum output_format format, const json_t *value);
 void output_yaml(const json_t *value);
@@ -36,12 +38,34 @@ struct table {
     size_t n_columns;
     struct strv cells;
     struct buf colours;
+    uint64_t to_the_right; /* a bit for each column */
 };
 
 void table_add(struct table *table, enum colour colour, const char *format, ...) PRINTF_LIKE(3, 4);
 
-/* Adds a row of headings, given with tabs between them. */
+/* Adds a row of headings, given with tabs between them. A ">" before one aligns its column to
+ * the right. */
 void table_head(struct table *table, const char *headings);
 
 /* Prints with aligned columns, and empties the table. */
 void table_flush(struct table *table);
+
+/* Whether the locale says that the terminal takes UTF-8. */
+bool output_takes_utf8(void);
+
+/* Lines that are ready for stdout. A zeroed one is empty, and of any width. */
+struct page {
+    size_t width, height; /* lines are cut at the first; the second is for the writer to heed */
+    bool ascii;           /* other characters become "?" */
+    struct strv lines;
+};
+
+void page_add_line(struct page *page, enum colour colour, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+
+/* Empties the table. While it is too wide, it loses the columns whose headings are in `spare`,
+ * in that order and with tabs between them. Its last column is cut instead. */
+void page_add_table(struct page *page, struct table *table, const char *spare);
+
+/* Prints the page, and empties it. */
+void page_flush(struct page *page);

@@ -95,6 +95,8 @@ int control_show(struct control *control, int64_t id, json_t **ret_workload, str
 int control_list(struct control *control, const struct store_query *query, json_t **ret_list,
                  struct error *err);
 json_t *control_show_cluster(const struct control *control);
+int control_report(struct control *control, const struct report_query *query, json_t **ret_report,
+                   struct error *err);
 json_t *control_examine(const struct control *control);
 bool control_is_simulated(const struct control *control);
 

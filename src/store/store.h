@@ -63,6 +63,17 @@ int store_load_documents(struct store *store, const char *kind, json_t *by_name,
 int store_save_settings(struct store *store, const json_t *settings, struct error *err);
 int store_load_settings(struct store *store, json_t **ret_settings, struct error *err);
 
+struct report;
+struct report_query;
+
+/* Adds to the report what it asks for. */
+int store_sum_spending(struct store *store, const struct report_query *asked, struct report *report,
+                       struct error *err);
+
+/* Rolls old hours into days, and deletes what is older still. Needs a transaction. */
+int store_sweep_spending(struct store *store, int64_t now_ms, int64_t retention_ms,
+                         struct error *err);
+
 struct store_query {
     bool unfinished;
     const char *name_glob; /* or NULL */
