@@ -42,7 +42,11 @@ void reply_header(struct evhttp_request *http, const char *name, const char *val
 int reply_json(const struct request *request, int status, json_t *taken);
 void reply_problem(const struct request *request, const struct error *err);
 
+/* usage.c */
+route_handler route_usage, route_top;
+
 /* workloads.c */
+void request_hide_secrets(const struct request *request, json_t *workload);
 route_handler route_submit, route_list, route_show, route_update, route_cancel, route_delete,
     route_signal, route_suspend, route_resume;
 

@@ -24,7 +24,7 @@ int route_submit(struct request *request, struct error *err)
     return reply_json(request, dry_run ? HTTP_OK : HTTP_CREATED, workload);
 }
 
-static void hide_secrets(const struct request *request, json_t *workload)
+void request_hide_secrets(const struct request *request, json_t *workload)
 {
     if (!request->caller.admin && json_int_at(workload, "uid") != request->caller.uid)
         workload_json_redact(workload);
@@ -71,7 +71,7 @@ int route_list(struct request *request, struct error *err)
     if (control_list(request->api->control, &query, &list, err) < 0)
         return error_result(err);
     for (size_t i = 0; i < json_array_size(list); i++)
-        hide_secrets(request, json_array_get(list, i));
+        request_hide_secrets(request, json_array_get(list, i));
     if ((int64_t)json_array_size(list) == query.limit)
         link_next_page(request, json_int_at(json_array_get(list, query.limit - 1), "id"));
     return reply_json(request, HTTP_OK, list);
@@ -81,9 +81,10 @@ int route_show(struct request *request, struct error *err)
 {
     json_t *workload;
 
+    control_sample(request->api->control, request->id);
     if (control_show(request->api->control, request->id, &workload, err) < 0)
         return error_result(err);
-    hide_secrets(request, workload);
+    request_hide_secrets(request, workload);
     return reply_json(request, HTTP_OK, workload);
 }
 

@@ -21,6 +21,7 @@ enum {
     STAT_STATE = 3,
     STAT_PARENT = 4,
     STAT_FLAGS = 9,
+    STAT_USER_TIME = 14, /* then system time, and the same two of the children it has reaped */
     STAT_THREADS = 20
 };
 
@@ -127,6 +128,16 @@ pid_t process_parent_of(pid_t pid)
         strtol(stat_field(&stat, STAT_THREADS), NULL, 10) <= 1)
         return -1;
     return (pid_t)strtol(stat_field(&stat, STAT_PARENT), NULL, 10);
+}
+
+int64_t process_cpu_ms(pid_t pid)
+{
+    auto_buf struct buf stat = read_stat(pid);
+    int64_t ticks = 0;
+
+    for (int i = 0; i < 4; i++)
+        ticks += strtoll(stat_field(&stat, STAT_USER_TIME + i), NULL, 10);
+    return ticks * 1000 / sysconf(_SC_CLK_TCK);
 }
 
 static int compare_pids(const void *a, const void *b)

@@ -28,6 +28,9 @@ bool process_is_exiting(pid_t pid);
 /* Returns -1 for a process that has ended. */
 pid_t process_parent_of(pid_t pid);
 
+/* With that of the children that it has waited for. Returns 0 once it is gone. */
+int64_t process_cpu_ms(pid_t pid);
+
 /* Differs between mount namespaces, and so between containers. Returns 0 if it cannot be read. */
 int64_t process_mounts_of(pid_t pid);
 

@@ -92,6 +92,8 @@ static const struct option options[] = {
      .key = "weight"},
     {TAKES_PROJECT_FIELDS, "--max-priority", NULL, "0..100",
      "the highest --priority that it allows", .key = "max_priority"},
+    {TAKES_PROJECT_FIELDS, "--idle-timeout", NULL, "TIME",
+     "suspend its jobs, but for services, whose GPU is idle this long", .key = "idle_timeout"},
     {TAKES_PROJECT_FIELDS, "--members", NULL, "USER,...", "who may submit (default: everybody)",
      .key = "members"},
     {TAKES_PROJECT_FIELDS, "--member", NULL, "USER", .key = "add_members"},

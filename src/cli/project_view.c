@@ -69,6 +69,7 @@ static void print_users(const json_t *users)
 void project_print(const json_t *project)
 {
     int64_t max_priority = json_int_at(project, "max_priority");
+    int64_t idle_ms = json_int_at(project, "idle_timeout_ms");
     struct table table = {.n_columns = 2};
 
     add_setting(&table, "Project", json_text_at(project, "name"));
@@ -78,6 +79,7 @@ void project_print(const json_t *project)
                 word_format("%g", json_number_value(json_at(project, "weight"))).text);
     add_setting(&table, "Max priority",
                 max_priority < 0 ? "" : word_format("%" PRId64, max_priority).text);
+    add_setting(&table, "Idle timeout", idle_ms < 0 ? "" : quantity_format_duration(idle_ms).text);
     add_setting(&table, "Default image", json_text_at(project, "default_image"));
     add_setting(&table, "Jobs",
                 word_format("%" PRId64 " running (%" PRId64 " above quota), %" PRId64 " waiting",

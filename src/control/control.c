@@ -72,6 +72,8 @@ static void end_attempt(struct control *control, struct live *live, const struct
 {
     cluster_release(&control->cluster, workload_attempt(live->workload));
     array_count_placement(control, live->workload, -1);
+    usage_note_end(control, live, outcome);
+    alerts_note_end(control, live);
     apply_outcome(control, outcome, live->workload);
     /* One that goes back to the queue joins it with the next commit, behind its array's limit. */
     scheduler_withdraw(control->scheduler, &live->ticket, clock_wall_ms());
@@ -189,8 +191,16 @@ static void on_output(void *context, int64_t id)
 
 struct executor_events control_executor_events(struct control *control)
 {
-    return (struct executor_events){control,        on_nodes,  on_started, on_progress,
-                                    on_partitioned, on_alerts, on_ended,   on_output};
+    return (struct executor_events){.context = control,
+                                    .nodes = on_nodes,
+                                    .started = on_started,
+                                    .progress = on_progress,
+                                    .partitioned = on_partitioned,
+                                    .alerts = on_alerts,
+                                    .host_used = usage_on_host,
+                                    .gpus_used = usage_on_gpus,
+                                    .ended = on_ended,
+                                    .output = on_output};
 }
 
 void control_set_executor(struct control *control, struct executor *executor)
@@ -234,6 +244,7 @@ int control_new(struct event_base *loop, struct store *store, void (*ready)(void
     control->scheduler = scheduler_new(&control->cluster, PACKING_DEFAULT);
     control->settle_event = evtimer_new(loop, on_settle, control);
     control->wake_event = evtimer_new(loop, on_wake, control);
+    usage_open(control, loop);
     if (store_last_id(store, &control->last_id, err) < 0 ||
         control_load_settings(control, err) < 0 || control_load_projects(control, err) < 0 ||
         control_load_nodes(control, err) < 0 || load_unfinished(control, err) < 0) {
@@ -248,6 +259,7 @@ void control_free(struct control *control)
 {
     if (!control)
         return;
+    usage_close(control);
     while (control->n_live)
         live_remove_last(control);
     free(control->live);

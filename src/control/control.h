@@ -84,6 +84,9 @@ int control_exec(struct control *control, int64_t id, json_t *request, int fd, s
 /* Brings what is known of the GPUs up to date. */
 void control_refresh(struct control *control);
 
+/* The same for what one workload uses of the host, or with UNSET all. */
+void control_sample(struct control *control, int64_t id);
+
 /* `reference` is an id, a name or OWNER/NAME. `project` may be NULL. */
 int control_resolve(struct control *control, const struct caller *caller, const char *project,
                     const char *reference, int64_t *ret_id, struct error *err);
@@ -94,6 +97,11 @@ int control_check_access(struct control *control, const struct caller *caller, i
 int control_show(struct control *control, int64_t id, json_t **ret_workload, struct error *err);
 int control_list(struct control *control, const struct store_query *query, json_t **ret_list,
                  struct error *err);
+json_t *control_list_placed(const struct control *control);
+
+/* An attempt's use over time, after that time. The latest attempt is UNSET. */
+int control_show_curve(struct control *control, int64_t id, int64_t attempt, int64_t since_ms,
+                       json_t **ret_document, struct error *err);
 json_t *control_show_cluster(const struct control *control);
 int control_report(struct control *control, const struct report_query *query, json_t **ret_report,
                    struct error *err);

@@ -3,7 +3,7 @@
 
 #include "control/control.h"
 #include "sched/scheduler.h"
-#include "sizing/meter.h"
+#include "sizing/alerts.h"
 
 /* An unfinished workload, or a finished one whose end is not yet committed. */
 struct live {
@@ -12,14 +12,15 @@ struct live {
     TAILQ_ENTRY(live) changed_link;
     bool changed;      /* it differs from the store */
     bool launch_due;   /* placed by the commit that is being made */
-    bool stop_due;     /* preempted by that commit */
+    bool stop_due;     /* preempted or found idle, as that commit says */
     bool awaits_turn;  /* as many of its array as may run are running or queued */
     json_t *inherited; /* only until the first commit */
     bool concluded;    /* its end has been passed on to its array and its dependents */
     bool has_dependents;
     int64_t n_placed, at_once; /* of an array's members; the second is 0 for no limit */
     struct meter *meter; /* of its latest attempt, from the first reading until its end is stored */
-    json_t *alert_news;  /* for the listener, after the next commit; or NULL */
+    struct alert_watch watch;
+    json_t *alert_news; /* for the listener, after the next commit; or NULL */
 };
 
 struct control {
@@ -43,6 +44,7 @@ struct control {
     bool commits_failing;
     struct event *wake_event; /* for the first back-off or claim to end, which is at wake_ms */
     int64_t wake_ms;
+    struct event *store_event, *sweep_event; /* of what has been measured */
 
     LIST_HEAD(, observer) observers;
     alert_listener *alert_listener;
@@ -140,12 +142,34 @@ const char *control_hold(const struct control *control, const struct live *live,
 void control_explain_waiting(const struct control *control, const struct live *live,
                              json_t *document);
 
-/* usage.c: what running workloads use. All is UNSET for any other. */
+/* usage.c: what running workloads use. Closing stores what is still due. */
+void usage_open(struct control *control, struct event_base *loop);
+void usage_close(struct control *control);
+void usage_on_host(void *context, int64_t id, const struct host_reading *reading);
+void usage_on_gpus(void *context, int64_t id, const struct gpu_reading *readings, size_t count);
+void usage_note_end(struct control *control, struct live *live, const struct outcome *outcome);
+
+/* The first goes into every commit of the workload, and the second follows that. */
+int usage_save(struct control *control, const struct live *live, struct error *err);
+void usage_note_saved(struct live *live);
+
+/* Drops what the settings no longer keep. */
+void usage_sweep(struct control *control);
+
+/* All is UNSET for a workload that does not run. These take NULL for one that has finished. */
 struct present_use usage_present(const struct control *control, const struct live *live);
+void usage_describe(const struct control *control, const struct live *live, json_t *document);
 
 /* alerts.c. The first has the alert committed, and the second then passes it on. */
 void alerts_announce(struct control *control, struct live *live, const json_t *alert);
 void alerts_tell_listener(struct control *control, struct live *live);
+
+/* After each reading, and at the end of an attempt. */
+void alerts_follow(struct control *control, struct live *live);
+void alerts_note_end(struct control *control, struct live *live);
+
+/* The shorter of its own and its project's, or UNSET. */
+int64_t alerts_idle_timeout_ms(const struct control *control, const struct spec *spec);
 
 /* warnings.c: what the workload's owner should know. */
 json_t *control_warnings(const struct control *control, const struct live *live);

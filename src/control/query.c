@@ -12,21 +12,6 @@ static const char *shares_of(const struct control *control, const struct gpu_req
                : compute_shares_name(control->settings.compute_shares);
 }
 
-static void add_use(const struct control *control, const struct workload *workload, json_t *gpus)
-{
-    struct gpu_use use;
-
-    for (size_t i = 0; i < json_array_size(gpus); i++) {
-        json_t *gpu = json_array_get(gpus, i);
-        bool known = workload->state == STATE_RUNNING &&
-                     control->executor->calls->measure(control->executor, workload->id, i, &use);
-
-        json_put(gpu, "used_mib", json_optional(known ? use.used_mib : UNSET));
-        if (known)
-            json_put(gpu, "peak_mib", json_integer(use.peak_mib));
-    }
-}
-
 static void explain_stopping(const struct workload *workload, json_t *document)
 {
     json_put(document, "reason",
@@ -47,7 +32,7 @@ json_t *control_to_json(const struct control *control, const struct workload *wo
     json_t *document = workload_to_json(workload);
 
     json_put(document, "over_quota", json_boolean(live && scheduler_is_over_quota(&live->ticket)));
-    add_use(control, workload, json_at(document, "gpus"));
+    usage_describe(control, live, document);
     json_put(document, "compute_shares",
              json_text(workload_state_is_final(workload->state)
                            ? NULL
@@ -107,6 +92,16 @@ int control_list(struct control *control, const struct store_query *query, json_
     }
     *ret_list = take_ptr(&list);
     return 0;
+}
+
+json_t *control_list_placed(const struct control *control)
+{
+    json_t *list = json_array();
+
+    for (size_t i = 0; i < control->n_live; i++)
+        if (workload_is_placed(control->live[i]->workload))
+            json_array_append_new(list, control_to_json(control, control->live[i]->workload));
+    return list;
 }
 
 json_t *control_show_cluster(const struct control *control)

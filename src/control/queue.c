@@ -122,7 +122,7 @@ void queue_undo(struct control *control, struct live *live)
 {
     struct workload *workload = live->workload;
 
-    if (live->stop_due) {
+    if (live->stop_due && workload->preempt_requested) {
         workload->preempt_requested = live->stop_due = false;
         workload_set_state(workload, workload->state, NULL, NULL);
     }

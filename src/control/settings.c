@@ -84,6 +84,7 @@ int control_change_settings(struct control *control, const json_t *document, str
     json_decref(control->excluded_gpus);
     control->excluded_gpus = take_ptr(&excluded);
     control->executor->calls->configure(control->executor, &settings);
+    usage_sweep(control);
     control_mark_nodes(control);
     control_settle_soon(control);
     return 0;

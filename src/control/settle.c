@@ -27,6 +27,8 @@ static int commit(struct control *control, struct error *err)
     TAILQ_FOREACH(live, &control->changed, changed_link) {
         if (result == 0)
             result = store_save(control->store, live->workload, err);
+        if (result == 0)
+            result = usage_save(control, live, err);
         if (result == 0 && live->inherited && !workload_state_is_final(live->workload->state))
             result = store_save_inherited(control->store, live->workload->id, live->inherited, err);
     }
@@ -58,6 +60,7 @@ static void act(struct control *control)
     for (struct live *live; (live = TAILQ_FIRST(&control->changed));) {
         TAILQ_REMOVE(&control->changed, live, changed_link);
         live->changed = false;
+        usage_note_saved(live);
         if (live->launch_due)
             control_launch(control, live);
         if (live->stop_due)

@@ -81,6 +81,28 @@ static void warn_of_shm(const struct control *control, const struct resources *r
                        quantity_approximate_bytes(most).text));
 }
 
+static void warn_of_idleness(const struct control *control, const struct spec *spec,
+                             json_t *warnings)
+{
+    const struct gpu_request *gpu = &spec->resources.gpu;
+    int64_t timeout_ms = alerts_idle_timeout_ms(control, spec);
+    const char *flag = spec->idle_timeout_ms != UNSET         ? "--idle-timeout"
+                       : spec->alert_utilization_low != UNSET ? "--alert-on-gpu-utilization-low"
+                                                              : NULL;
+
+    if (flag && !gpu->count)
+        json_array_append_new(warnings, json_textf("%s has no effect without a GPU.", flag));
+    else if (flag && gpu->mig_profile)
+        json_array_append_new(warnings,
+                              json_textf("the driver does not say how busy a MIG instance "
+                                         "is, so %s sees only whether it is in use at all.",
+                                         flag));
+    if (gpu->count && timeout_ms != spec->idle_timeout_ms)
+        json_array_append_new(warnings,
+                              json_textf("the project %s suspends a job whose GPU is idle for %s.",
+                                         spec->project, quantity_format_duration(timeout_ms).text));
+}
+
 json_t *control_warnings(const struct control *control, const struct live *live)
 {
     const struct workload *workload = live->workload;
@@ -90,6 +112,7 @@ json_t *control_warnings(const struct control *control, const struct live *live)
     warn_of_preemption(control, live, warnings);
     warn_of_endless_waits(control, workload, warnings);
     warn_of_shm(control, &workload->spec.resources, warnings);
+    warn_of_idleness(control, &workload->spec, warnings);
     control->executor->calls->warn(control->executor, workload, warnings);
     return warnings;
 }

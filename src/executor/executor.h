@@ -24,6 +24,10 @@ struct executor_events {
     /* The attempt's recent alerts, in the workload's form. May be repeated. */
     void (*alerts)(void *context, int64_t id, const json_t *alerts);
 
+    /* Every so often while it runs. The second has a reading for each of its GPUs. */
+    void (*host_used)(void *context, int64_t id, const struct host_reading *reading);
+    void (*gpus_used)(void *context, int64_t id, const struct gpu_reading *readings, size_t count);
+
     /* Once for each attempt that was launched or adopted, when none of its processes is left. */
     void (*ended)(void *context, int64_t id, const struct outcome *outcome);
 
@@ -47,9 +51,12 @@ struct executor_calls {
     /* Every attempt of an earlier server has been adopted or launched. */
     void (*resume)(struct executor *executor);
 
-    /* Brings what is known of the GPUs up to date, waiting a moment at most. This call alone may
-     * deliver events before it returns. */
+    /* Brings what is known of the GPUs up to date, waiting a moment at most. This call and the
+     * next alone may deliver events before they return. */
     void (*refresh)(struct executor *executor);
+
+    /* The same for the host's readings of one attempt, or with UNSET of all. */
+    void (*sample)(struct executor *executor, int64_t id);
 
     /* Refuses a workload that this machine has no means to run. */
     int (*admit)(struct executor *executor, const struct workload *workload, struct error *err);
@@ -73,6 +80,9 @@ struct executor_calls {
 
     void (*stop)(struct executor *executor, int64_t id);
     int (*signal)(struct executor *executor, int64_t id, int signal, struct error *err);
+
+    /* Adds a line of ours to its log. */
+    void (*note)(struct executor *executor, int64_t id, const char *text);
 
     /* Feeds the job from a copy of `fd`, which carries input frames. */
     int (*attach)(struct executor *executor, int64_t id, int fd, struct error *err);

@@ -27,6 +27,7 @@ json_t *gpu_to_json(const struct gpu *gpu)
     json_put(document, "usable_mib", json_integer(gpu->usable_mib));
     json_put(document, "booked_mib", json_integer(gpu->booked_mib));
     json_put(document, "used_mib", json_integer(gpu->used_mib));
+    json_put(document, "utilization", json_optional(gpu->utilization));
     json_put(document, "lent_mib", json_integer(gpu->lent_mib));
     json_put(document, "foreign_mib", json_integer(gpu->foreign_mib));
     json_put(document, "foreign_compute", json_integer(gpu->n_foreign_compute));
@@ -50,6 +51,7 @@ struct gpu gpu_from_json(const json_t *document)
                       .total_mib = json_int_at(document, "total_mib"),
                       .reserved_mib = json_int_at(document, "reserved_mib"),
                       .used_mib = json_int_at(document, "used_mib"),
+                      .utilization = json_int_at(document, "utilization"),
                       .lent_mib = json_int_at(document, "lent_mib"),
                       .foreign_mib = max_i64(0, json_int_at(document, "foreign_mib")),
                       .n_foreign_compute =

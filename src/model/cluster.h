@@ -23,6 +23,7 @@ struct gpu {
 
     /* As last sampled. Foreign processes are those that gpuslice did not start. */
     int64_t used_mib, lent_mib, foreign_mib;
+    int64_t utilization; /* a percentage, or UNSET */
     int n_foreign_compute;
     json_t *foreign_processes; /* for showing; may be NULL */
 

@@ -47,6 +47,13 @@ const struct field spec_fields[] = {
      "a /dev/shm of its own"},
     {"resources.shm.auto", FIELD_SWITCH, AT(resources.shm_auto), "--large-shm", NULL,
      "the same as --shm auto"},
+    {"auto_size", FIELD_SWITCH, AT(auto_size), "--auto-size", NULL,
+     "ask for what earlier runs needed; retry with more if it runs out"},
+    {"auto_size_max_gpu_memory_bytes", FIELD_BYTES, AT(most_gpu_bytes),
+     "--auto-size-max-gpu-memory", "SIZE",
+     "the most that that raises GPU memory to (default: a card)"},
+    {"auto_size_max_memory_bytes", FIELD_BYTES, AT(most_memory_bytes), "--auto-size-max-memory",
+     "SIZE", "and host memory (default: a node's)"},
 
     {"image", FIELD_TEXT, AT(image), "--image", "IMAGE", "run in a container, by podman or docker",
      .aliases = {"-i"}},
@@ -91,6 +98,14 @@ const struct field spec_fields[] = {
      .aliases = {"--backoff-limit"}, .max = SPEC_MAX_RETRIES},
     {"timeout_ms", FIELD_DURATION, AT(timeout_ms), "--timeout", "TIME",
      "end an attempt that has run this long: 30m, 2h"},
+    {"idle_timeout_ms", FIELD_DURATION, AT(idle_timeout_ms), "--idle-timeout", "TIME",
+     "warn, and then suspend it, when its GPU is idle this long"},
+    {"alert_on_gpu_utilization_low", FIELD_PERCENT, AT(alert_utilization_low),
+     "--alert-on-gpu-utilization-low", "PERCENT", "alert while its GPU is less busy than this",
+     .max = 100},
+    {"alert_on_memory_usage_high", FIELD_PERCENT, AT(alert_memory_high),
+     "--alert-on-memory-usage-high", "PERCENT", "alert while its GPU or host memory is this full",
+     .max = 100},
     {"after", FIELD_LIST, AT(after), "--after", "NAME", "start once that job has succeeded"},
     {"array", FIELD_TEXT, AT(array), "--array", "RANGE",
      "a job for each index: 1-1000%8 runs 8 at a time"},
@@ -198,6 +213,18 @@ static int parse_signal(const char *text, int64_t *ret_number, struct error *err
     return 0;
 }
 
+static int parse_percent(const char *text, int64_t *ret_percent, struct error *err)
+{
+    auto_free char *with_sign = xasprintf("%s%s", text, text_ends_with(text, "%") ? "" : "%");
+    int64_t thousandths = 0;
+
+    if (quantity_parse_thousandths(with_sign, &thousandths, err) < 0 || thousandths % 10 ||
+        thousandths < 10 || thousandths > 1000)
+        return error_invalid(err, "expected a whole percentage from 1 to 100, such as 90.");
+    *ret_percent = thousandths / 10;
+    return 0;
+}
+
 static int parse_number(const struct field *field, const char *text, int64_t *ret_value,
                         struct error *err)
 {
@@ -206,6 +233,8 @@ static int parse_number(const struct field *field, const char *text, int64_t *re
         return parse_choice(field, text, ret_value, err);
     case FIELD_SIGNAL:
         return parse_signal(text, ret_value, err);
+    case FIELD_PERCENT:
+        return parse_percent(text, ret_value, err);
     case FIELD_CPU:
         return quantity_parse_cpu(text, ret_value, err);
     case FIELD_BYTES:

@@ -11,6 +11,7 @@ enum field_kind {
     FIELD_TEXT,   /* char *, any bytes */
     FIELD_LIST,   /* struct strv; each use of the flag adds one */
     FIELD_COUNT,  /* up to `max` */
+    FIELD_PERCENT,
     FIELD_CHOICE, /* an index into `choices` */
     FIELD_SIGNAL, /* a signal's number, but its name in JSON */
     FIELD_CPU,    /* millicores */

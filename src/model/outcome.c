@@ -96,7 +96,11 @@ static void explain_refusal(const struct gpu_outcome *gpu, const struct booking 
     if (needed_mib <= booking->limit_mib && booking->request_mib < booking->limit_mib)
         buf_printf(message, "Above its request of %" PRId64 " MiB, there was none to lend. ",
                    booking->request_mib);
-    if (needed_mib > booking->usable_mib)
+    if (booking->mig_profile[0])
+        buf_printf(message, "That needs a larger MIG profile than %s.", booking->mig_profile);
+    else if (booking->whole && needed_mib <= booking->usable_mib)
+        buf_puts(message, "The card had no more free, so something else held the rest.");
+    else if (needed_mib > booking->usable_mib)
         buf_printf(message, "That needs more than the whole card's %" PRId64 " MiB.",
                    booking->usable_mib);
     else
@@ -289,9 +293,11 @@ void outcome_apply(const struct outcome *outcome, struct workload *workload)
     else
         conclude(outcome, workload);
     if (workload->state == STATE_PENDING && workload->suspend_requested)
-        workload_suspend(workload, "Its processes were ended, and its resources are free.");
+        workload_suspend(workload, workload->found_idle
+                                       ? "It left its GPU idle, so its processes were ended."
+                                       : "Its processes were ended, and its resources are free.");
     workload->restart_requested = workload->suspend_requested = workload->preempt_requested = false;
-    workload->within_quota = workload->earned_turn = false;
+    workload->within_quota = workload->earned_turn = workload->found_idle = false;
     if (workload_state_is_final(workload->state))
         workload->finished_ms = outcome->ended_ms;
     memcpy(attempt->reason, workload->reason, sizeof(attempt->reason));

@@ -20,7 +20,8 @@ struct project project_empty(void)
     return (struct project){.quota = {{UNSET, UNSET, UNSET}},
                             .limit = {{UNSET, UNSET, UNSET}},
                             .weight = PROJECT_WEIGHT_ONE,
-                            .max_priority = UNSET};
+                            .max_priority = UNSET,
+                            .idle_timeout_ms = UNSET};
 }
 
 static bool takes_back(const json_t *value)
@@ -95,6 +96,21 @@ static int read_max_priority(struct project *project, const json_t *value, struc
     return 0;
 }
 
+static int read_idle_timeout(struct project *project, bool in_units, const json_t *value,
+                             struct error *err)
+{
+    auto_free char *text = text_of(value),
+                   *duration = xasprintf("%s%s", text, in_units ? "ms" : "");
+
+    project->idle_timeout_ms = UNSET;
+    if (takes_back(value))
+        return 0;
+    if (quantity_parse_duration(duration, &project->idle_timeout_ms, err) < 0)
+        return error_result(err);
+    return project->idle_timeout_ms ? 0
+                                    : error_invalid(err, "expected a time such as 30m, or none.");
+}
+
 /* Takes a list of names, or names joined by commas. A sign of 0 replaces, 1 adds and -1 removes. */
 static int read_users(struct strv *users, int sign, const json_t *value, struct error *err)
 {
@@ -160,6 +176,8 @@ static int read_key(struct project *project, const char *key, const json_t *valu
         return read_weight(project, value, err);
     if (text_equal(key, "max_priority"))
         return read_max_priority(project, value, err);
+    if (text_equal(key, "idle_timeout") || text_equal(key, "idle_timeout_ms"))
+        return read_idle_timeout(project, text_ends_with(key, "_ms"), value, err);
     if (text_equal(key, "default_for"))
         return read_users(&project->default_for, 0, value, err);
     if (text_equal(key, "members") || text_equal(key, "add_members") ||
@@ -226,6 +244,7 @@ json_t *project_to_json(const struct project *project)
     }
     json_put(document, "weight", json_real((double)project->weight / PROJECT_WEIGHT_ONE));
     json_put(document, "max_priority", json_optional(project->max_priority));
+    json_put(document, "idle_timeout_ms", json_optional(project->idle_timeout_ms));
     json_put(document, "members", json_from_strv(&project->members));
     json_put(document, "default_for", json_from_strv(&project->default_for));
     json_put(document, "default_image", json_text(project->default_image));

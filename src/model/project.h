@@ -12,6 +12,7 @@ struct project {
     struct amounts quota, limit;
     int64_t weight;
     int64_t max_priority;
+    int64_t idle_timeout_ms;
     struct strv members;     /* none for everybody */
     struct strv default_for; /* users whose workloads go here unless they say otherwise */
 };

@@ -52,7 +52,9 @@ struct spec {
     struct strv volumes, ports, after;
     int64_t service_type;
     int64_t priority;
-    int64_t retries, timeout_ms;
+    int64_t retries, timeout_ms, idle_timeout_ms;
+    int64_t alert_utilization_low, alert_memory_high; /* percentages */
+    int64_t most_gpu_bytes, most_memory_bytes;        /* that auto_size may raise it to */
     char *array;
     int64_t grace_period_ms;
     int64_t reclaim_signal;
@@ -61,7 +63,7 @@ struct spec {
     struct terminal terminal;
 
     bool preemptible, never_preemptible;
-    bool suffix, replace_entrypoint, snapshot;
+    bool suffix, replace_entrypoint, snapshot, auto_size;
     bool interactive; /* only sets the type and the terminal */
     bool takes_input; /* a client will attach and feed stdin */
     bool separate_stderr;

@@ -296,6 +296,24 @@ static int check_scheduling(struct check *check)
     return 0;
 }
 
+static int check_sizing(struct check *check)
+{
+    const struct spec *spec = check->spec;
+    const int64_t *ceiling = spec->most_gpu_bytes != UNSET      ? &spec->most_gpu_bytes
+                             : spec->most_memory_bytes != UNSET ? &spec->most_memory_bytes
+                                                                : NULL;
+
+    if (ceiling && !spec->auto_size)
+        return error_invalid(check->err, "%s needs %s.", MENTION(check, ceiling),
+                             MENTION(check, &spec->auto_size));
+    if (spec->idle_timeout_ms == 0)
+        return error_invalid(check->err, "%s would suspend the job at once. Leave it out for none.",
+                             MENTION(check, &spec->idle_timeout_ms));
+    if (check_size(check, &spec->most_gpu_bytes) < 0)
+        return error_result(check->err);
+    return check_size(check, &spec->most_memory_bytes);
+}
+
 int spec_check(struct spec *spec, enum spec_naming naming, struct error *err)
 {
     struct check check = {spec, naming, err};
@@ -304,7 +322,7 @@ int spec_check(struct spec *spec, enum spec_naming naming, struct error *err)
         return error_blame(err, "name");
     if (check_resources(&check) < 0 || check_env(&check) < 0 || check_command(&check) < 0 ||
         check_container(&check) < 0 || check_ports(&check) < 0 || settle_type(&check) < 0 ||
-        check_batch(&check) < 0 || check_scheduling(&check) < 0)
+        check_batch(&check) < 0 || check_scheduling(&check) < 0 || check_sizing(&check) < 0)
         return error_blame(err, "%s",
                            check.blamed ? field_at(spec, check.blamed)->path : "resources.gpu");
     if (spec->grace_period_ms == UNSET)

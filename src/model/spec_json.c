@@ -117,6 +117,7 @@ int spec_key_read(struct spec_key key, struct spec *spec, const json_t *value, s
         return read_text(field, spec, value, err);
     case FIELD_GPU:
     case FIELD_SIGNAL:
+    case FIELD_PERCENT:
     case FIELD_PORTION:
         return read_typed(field, spec, value, err);
     default:

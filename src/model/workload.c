@@ -106,7 +106,8 @@ void workload_suspend(struct workload *workload, const char *what_happened)
     buf_printf(&message, "%s To queue it again: gpuslice resume ", what_happened);
     text_add_shell_word(&message, workload->spec.name);
     workload->not_before_ms = UNSET;
-    workload_set_state(workload, STATE_SUSPENDED, "Suspended", message.data);
+    workload_set_state(workload, STATE_SUSPENDED, workload->found_idle ? "Idle" : "Suspended",
+                       message.data);
 }
 
 bool workload_add_alert(struct workload *workload, json_t *alert)

@@ -76,6 +76,7 @@ struct workload {
     enum workload_state state;
     bool cancel_requested, restart_requested, suspend_requested;
     bool preempt_requested; /* `message` then says for whom */
+    bool found_idle;        /* that is why it is being suspended */
     bool within_quota;      /* its attempt counts against the quota, which protects it */
     bool earned_turn;       /* its attempt started because it had waited too long */
     int64_t n_preemptions;
@@ -181,6 +182,7 @@ struct member member_copy(const struct member *member);
 void member_clear(struct member *member);
 
 json_t *workload_to_json(const struct workload *workload);
+json_t *attempt_usage_to_json(const struct attempt *attempt, const struct present_use *now);
 
 /* Leaves of a shown workload what other users may see. */
 void workload_json_redact(json_t *document);

@@ -14,7 +14,7 @@ const char *const workload_status_keys[] = {
     "created_at", "started_at", "finished_at",  "compute_shares", "array_index", "members",
     "url",        "urls",       "snapshot_dir", "failures",       "retry_at",    "enforced",
     "apiVersion", "kind",       "unchanged",    "preemptions",    "over_quota",  "uid",
-    NULL,
+    "usage",      NULL,
 };
 
 static json_t *time_to_json(int64_t ms)
@@ -125,6 +125,46 @@ void attempt_members_from_json(struct attempt *attempt, const json_t *members)
     }
 }
 
+/* Of a running attempt, the mean is over the time up to its latest reading. */
+static int64_t mean_cpu_millis(const struct attempt *attempt, const struct present_use *now)
+{
+    int64_t until_ms = attempt->ended_ms == UNSET ? now->at_ms : attempt->ended_ms;
+
+    if (attempt->usage.cpu_ms == UNSET || attempt->started_ms == UNSET ||
+        until_ms <= attempt->started_ms)
+        return UNSET;
+    return (int64_t)((__int128)attempt->usage.cpu_ms * 1000 / (until_ms - attempt->started_ms));
+}
+
+json_t *attempt_usage_to_json(const struct attempt *attempt, const struct present_use *now)
+{
+    const struct usage *usage = &attempt->usage;
+    int64_t peak_mib = attempt_gpu_peak_mib(attempt);
+    json_t *gpu = !attempt->members->n_gpus
+                      ? json_null()
+                      : json_pack("{so so so so}", "memory_bytes",
+                                  json_optional(now->gpu_memory_bytes), "peak_memory_bytes",
+                                  json_optional(peak_mib == UNSET ? UNSET : peak_mib * MIB),
+                                  "utilization", json_optional(now->gpu_utilization),
+                                  "mean_utilization", json_optional(usage_mean_utilization(usage)));
+
+    return json_pack(
+        "{so s{so so so so} s{so so} s{so so} so}", "sampled_at", time_to_json(now->at_ms), "cpu",
+        "millis", json_optional(now->cpu_millis), "mean_millis",
+        json_optional(mean_cpu_millis(attempt, now)), "busy_millis",
+        json_optional(usage->cpu_busy_millis), "total_ms", json_optional(usage->cpu_ms), "memory",
+        "bytes", json_optional(now->memory_bytes), "peak_bytes",
+        json_optional(usage->memory_peak_bytes), "disk", "bytes", json_optional(now->disk_bytes),
+        "peak_bytes", json_optional(usage->disk_peak_bytes), "gpu", gpu);
+}
+
+static json_t *past_usage_to_json(const struct attempt *attempt)
+{
+    struct present_use none = present_use_unknown();
+
+    return attempt->n_members ? attempt_usage_to_json(attempt, &none) : json_null();
+}
+
 static json_t *attempts_to_json(const struct workload *workload)
 {
     json_t *attempts = json_array();
@@ -133,12 +173,13 @@ static json_t *attempts_to_json(const struct workload *workload)
          i < workload->n_attempts; i++) {
         const struct attempt *attempt = &workload->attempts[i];
 
-        json_array_append_new(attempts, json_pack("{si so so so so so}", "number", (int)i + 1,
+        json_array_append_new(attempts, json_pack("{si so so so so so so}", "number", (int)i + 1,
                                                   "started_at", time_to_json(attempt->started_ms),
                                                   "ended_at", time_to_json(attempt->ended_ms),
                                                   "exit_code", json_optional(attempt->exit_code),
                                                   "reason", json_text(attempt->reason), "members",
-                                                  attempt_members_to_json(attempt)));
+                                                  attempt_members_to_json(attempt), "usage",
+                                                  past_usage_to_json(attempt)));
     }
     return attempts;
 }
@@ -206,6 +247,7 @@ json_t *workload_to_json(const struct workload *workload)
     json_put(document, "node", json_text(attempt->n_members ? attempt->members[0].node : NULL));
     json_put(document, "pid", json_optional(workload_is_placed(workload) ? attempt->pid : UNSET));
     json_put(document, "gpus", gpus);
+    json_put(document, "usage", past_usage_to_json(attempt));
     json_put(document, "simulated", json_boolean(workload->simulated));
     json_put(document, "created_at", time_to_json(workload->created_ms));
     json_put(document, "started_at", time_to_json(attempt->started_ms));

@@ -46,6 +46,9 @@ static bool make_room(struct claim *claim)
         claim->bytes = 0;
         return context_current(&context, &claim->gpu) == CUDA_SUCCESS && recall_loans(claim);
     case CLAIM_SIZED:
+        /* A whole card or an instance has no cap but the driver's. */
+        if (claim->gpu >= 0 && ledger_is_whole(claim->gpu))
+            ledger_note_refusal(claim->gpu, claim->bytes);
         return recall_loans(claim);
     case CLAIM_OVER_CAP:
     case CLAIM_DENIED:

@@ -16,7 +16,8 @@ struct meter *meter_new(const struct workload *workload, struct curve taken)
     const struct attempt *attempt = workload_attempt(workload);
     struct meter *meter = xcalloc(1, sizeof(*meter));
 
-    *meter = (struct meter){.now = present_use_unknown(),
+    *meter = (struct meter){.attempt = workload->n_attempts,
+                            .now = present_use_unknown(),
                             .gpus_at_ms = UNSET,
                             .curve = taken,
                             .since_ms = taken.count ? taken.points[taken.count - 1].at_ms : UNSET,
@@ -235,13 +236,12 @@ void meter_take_end(struct meter *meter, struct workload *workload, const struct
         meter_take_host(meter, workload, &outcome->host, outcome->ended_ms);
     else
         take_totals(workload, &outcome->host);
-    meter_sum_up(meter, workload);
+    attempt->usage.cpu_busy_millis = meter_busy_millis(meter);
 }
 
-void meter_sum_up(const struct meter *meter, struct workload *workload)
+int64_t meter_busy_millis(const struct meter *meter)
 {
-    workload_attempt(workload)->usage.cpu_busy_millis =
-        curve_percentile(&meter->curve, CURVE_CPU_MILLIS, BUSY_PERCENTILE);
+    return curve_percentile(&meter->curve, CURVE_CPU_MILLIS, BUSY_PERCENTILE);
 }
 
 void meter_note_stored(struct meter *meter)

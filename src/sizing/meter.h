@@ -6,6 +6,7 @@
 #include "model/spending.h"
 
 struct meter {
+    size_t attempt; /* its number */
     struct present_use now;
     struct gpu_reading gpus[MAX_GPUS_PER_MEMBER];
     int64_t gpus_at_ms; /* or UNSET */
@@ -32,8 +33,8 @@ void meter_take_gpus(struct meter *meter, struct workload *workload,
                      const struct gpu_reading *readings, size_t count, int64_t now_ms);
 void meter_take_end(struct meter *meter, struct workload *workload, const struct outcome *outcome);
 
-/* Brings the totals that are worked out from the curve up to date. */
-void meter_sum_up(const struct meter *meter, struct workload *workload);
+/* The one total that is worked out from the curve, and so only when it is wanted. */
+int64_t meter_busy_millis(const struct meter *meter);
 
 /* After its spending and its curve have been committed. */
 void meter_note_stored(struct meter *meter);

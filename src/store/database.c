@@ -64,6 +64,14 @@ void query_bind_text(struct query *query, const char *text)
         sqlite3_bind_text(query->statement, query->n_bound, text, -1, SQLITE_TRANSIENT);
 }
 
+void query_bind_bytes(struct query *query, const struct buf *bytes)
+{
+    query->n_bound++;
+    if (query->statement)
+        sqlite3_bind_blob64(query->statement, query->n_bound, buf_text(bytes), bytes->length,
+                            SQLITE_TRANSIENT);
+}
+
 void query_bind_json(struct query *query, const json_t *value)
 {
     auto_free char *text = json_compact(value);

@@ -34,6 +34,7 @@ void query_finish(struct query *query);
 void query_bind_number(struct query *query, int64_t number);
 void query_bind_text(struct query *query, const char *text);
 void query_bind_json(struct query *query, const json_t *value);
+void query_bind_bytes(struct query *query, const struct buf *bytes);
 
 /* Returns 1 for a row, 0 at the end, or a negative errno. */
 int query_step(struct query *query, struct error *err);

@@ -18,7 +18,7 @@ static const struct {
   flags[] = {
       {AT(simulated)},         {AT(cancel_requested)},  {AT(restart_requested)},
       {AT(suspend_requested)}, {AT(preempt_requested)}, {AT(within_quota)},
-      {AT(earned_turn)},
+      {AT(earned_turn)},       {AT(found_idle)},
 };
 
 json_t *details_to_json(const struct workload *workload)

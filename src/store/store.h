@@ -1,6 +1,8 @@
 /* Workloads on disk. What is committed survives a power cut. */
 #pragma once
 
+#include "model/curve.h"
+#include "model/spending.h"
 #include "model/workload.h"
 
 struct store;
@@ -30,6 +32,19 @@ int store_load(struct store *store, int64_t id, struct workload **ret_workload, 
 /* Gives NULL if nothing was inherited. */
 int store_load_inherited(struct store *store, int64_t id, json_t **ret_inherited,
                          struct error *err);
+
+/* Attempts count from 1. Loading gives an empty curve if there is none. */
+int store_save_curve(struct store *store, int64_t id, size_t attempt, const struct curve *curve,
+                     struct error *err);
+int store_load_curve(struct store *store, int64_t id, size_t attempt, struct curve *ret_curve,
+                     struct error *err);
+
+/* Deletes the curves that end before that time, and the oldest of those beyond the limit. */
+int store_sweep_curves(struct store *store, int64_t before_ms, int64_t limit_bytes,
+                       struct error *err);
+
+int store_add_spending(struct store *store, const struct workload *workload, const char *model,
+                       const struct spending *spending, struct error *err);
 
 /* The highest id ever stored, even if since deleted. */
 int store_last_id(struct store *store, int64_t *ret_id, struct error *err);

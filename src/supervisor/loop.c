@@ -24,6 +24,7 @@ enum {
     POLL_SERVER,
     POLL_CONTAINER,
     POLL_ENCLOSURE,
+    POLL_CONTAINER_EXIT,
     N_POLLS
 };
 
@@ -176,6 +177,12 @@ static void serve_server(struct supervisor *self)
         self->awaited_size = min_i64(self->awaited_size, json_int_at(message, "await"));
     if (json_at(message, "resources"))
         change_resources(self, message);
+    if (json_at(message, "sample_interval_ms"))
+        readings_set_interval(&self->readings, json_int_at(message, "sample_interval_ms"));
+    if (json_at(message, "sample"))
+        readings_take(self, &tree);
+    if (json_at(message, "note"))
+        streams_note(&self->streams, json_text_at(message, "note"));
     if (json_at(message, "evict") && self->leader)
         take_breach(self,
                     enclosure_evict(self->site.enclosure, &tree, json_text_at(message, "evict")));
@@ -207,6 +214,7 @@ void loop_note_start(struct supervisor *self, pid_t leader)
         self->attach_deadline_ms = now + ATTACH_PATIENCE_MS;
     if (spec->timeout_ms != UNSET)
         self->timeout_ms = now + spec->timeout_ms;
+    readings_start(&self->readings);
     tell_server(self, "started", json_true());
 }
 
@@ -220,6 +228,7 @@ static void serve_container(struct supervisor *self)
     }
     if (news.pid) {
         enclosure_adopt(self->site.enclosure, news.pid, news.limits_memory);
+        readings_await_exit(&self->readings, news.pid);
         /* The warden is to know its processes before they reach a GPU. */
         record_mounts(self->fds[SUPERVISOR_RECORD_FD], container_mounts(self->site.container));
         tell_server(self, "started", json_true());
@@ -252,6 +261,8 @@ static void serve_deadlines(struct supervisor *self, bool enclosure_stirred)
         self->timeout_ms = NEVER;
         take_breach(self, out_of_time(&self->plan.spec));
     }
+    if (now >= self->readings.due_ms)
+        readings_take(self, &tree);
     if (enclosure_stirred || now >= enclosure_deadline_ms(self->site.enclosure))
         take_breach(self, enclosure_check(self->site.enclosure, &tree));
     if (clock_steady_ms() >= self->kill_deadline_ms) {
@@ -263,7 +274,10 @@ static void serve_deadlines(struct supervisor *self, bool enclosure_stirred)
 
 static int poll_timeout(const struct supervisor *self)
 {
-    const int64_t deadlines[] = {self->attach_deadline_ms, self->timeout_ms, self->kill_deadline_ms,
+    const int64_t deadlines[] = {self->attach_deadline_ms,
+                                 self->timeout_ms,
+                                 self->kill_deadline_ms,
+                                 self->readings.due_ms,
                                  enclosure_deadline_ms(self->site.enclosure),
                                  streams_deadline_ms(&self->streams)};
     int64_t first = NEVER;
@@ -281,11 +295,16 @@ void loop_run(struct supervisor *self)
             [POLL_LISTENER] = {self->fds[SUPERVISOR_LISTENER_FD], POLLIN},
             [POLL_SERVER] = {self->server, POLLIN},
             [POLL_ENCLOSURE] = enclosure_poll(self->site.enclosure),
+            [POLL_CONTAINER_EXIT] = {self->readings.exit_fd, POLLIN},
             [POLL_CONTAINER] = {self->site.container ? container_fd(self->site.container) : -1,
                                 POLLIN}};
 
         streams_prepare_poll(&self->streams, polls);
         poll(polls, N_POLLS, poll_timeout(self));
+        if (polls[POLL_CONTAINER_EXIT].revents) {
+            enclosure_read(self->site.enclosure, NULL);
+            fd_close(&self->readings.exit_fd);
+        }
         streams_serve(&self->streams, polls);
         if (polls[POLL_CONTAINER].revents)
             serve_container(self);

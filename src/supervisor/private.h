@@ -6,11 +6,18 @@
 
 #define NEVER INT64_MAX
 
+struct readings {
+    int64_t interval_ms, due_ms;
+    int64_t gap_ms; /* 0 until the job has started */
+    int exit_fd;    /* readable when its container has ended, or -1 */
+};
+
 struct supervisor {
     struct plan plan;
     struct job_site site;
     struct streams streams;
     struct outcome outcome;
+    struct readings readings;
     int fds[SUPERVISOR_N_FDS];
     int signals, server;
     pid_t child;  /* the job or its container's driver; 0 once it has ended */
@@ -23,3 +30,12 @@ struct supervisor {
 /* loop.c. The first records and reports the start; the second returns when no process is left. */
 void loop_note_start(struct supervisor *self, pid_t leader);
 void loop_run(struct supervisor *self);
+
+/* readings.c */
+void readings_start(struct readings *readings);
+void readings_set_interval(struct readings *readings, int64_t interval_ms);
+void readings_take(struct supervisor *self, const struct process_tree *job);
+
+/* An engine removes a container's cgroups soon after its first process, and their marks with them.
+ */
+void readings_await_exit(struct readings *readings, pid_t pid);

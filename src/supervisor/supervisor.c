@@ -64,6 +64,7 @@ static int run_job(struct supervisor *self, struct error *err)
     if (record_launch(self->fds[SUPERVISOR_RECORD_FD], plan, err) < 0 ||
         enclosure_open(plan, folder_fd, &self->site.enclosure, err) < 0)
         return error_result(err);
+    readings_set_interval(&self->readings, json_int_at(plan->document, "sample_interval_ms"));
     if (ports_claim(plan, err) < 0 || start_job(self, err) < 0) {
         process_tree_signal(&(struct process_tree){.ancestor = getpid()}, SIGKILL);
         return error_result(err);
@@ -126,6 +127,7 @@ int supervisor_main(void)
     struct supervisor self = {.site.plan = &self.plan,
                               .outcome = outcome_abnormal(OUTCOME_EXITED, "", 0),
                               .server = SUPERVISOR_SERVER_FD,
+                              .readings = {.due_ms = NEVER, .exit_fd = -1},
                               .awaited_size = NEVER,
                               .attach_deadline_ms = NEVER,
                               .timeout_ms = NEVER,

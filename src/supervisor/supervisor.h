@@ -14,14 +14,18 @@
  *     await: SIZE   answer once, when the output has grown past SIZE
  *     resources     as in a spec: the job's CPU and memory from now on
  *     evict: TEXT   the machine needs the job's memory, as the text explains
+ *     sample        send a reading now
+ *     sample_interval_ms: N
+ *     note: TEXT    a line for the job's log
  *
- * and sends {"started": true}, {"progress": TEXT} and {"output": true}. It closes the socket by
- * ending. */
+ * and sends {"started": true}, {"progress": TEXT}, {"output": true} and {"reading": {...}}. It
+ * closes the socket by ending. */
 #pragma once
 
 #include "base/process.h"
 #include "base/process_tree.h"
 #include "model/outcome.h"
+#include "model/settings.h"
 
 #define SUPERVISOR_ROLE "_supervise"
 
@@ -44,7 +48,7 @@ enum supervisor_fd {
 struct attempt_setting {
     const char *folder, *parts;
     const char *simulation; /* or NULL */
-    int64_t log_limit_bytes;
+    const struct settings *settings;
     json_t *survey;        /* from limits_survey */
     json_t *engine;        /* from engine_choose; NULL without an image */
     json_t *fenced_minors; /* of the cards that the job may not open; NULL if it is not fenced */

@@ -128,6 +128,7 @@ int driver_list_gpus(const struct driver *driver, struct found_gpu **ret_gpus, s
             continue;
         gpus[count].device = device;
         gpu->index = (int)count++;
+        gpu->utilization = UNSET;
         gpu->minor = status == NVML_SUCCESS ? read_minor(driver, device) : -1;
         if (status == NVML_SUCCESS)
             status = read_gpu(driver, device, gpu);
@@ -215,4 +216,47 @@ int driver_list_processes(const struct driver *driver, nvmlDevice_t device,
     *ret_processes = list.items;
     *ret_count = list.count;
     return result;
+}
+
+int64_t driver_read_load(const struct driver *driver, nvmlDevice_t device)
+{
+    nvmlUtilization_t load;
+    bool known = driver->nvmlDeviceGetUtilizationRates &&
+                 driver->nvmlDeviceGetUtilizationRates(device, &load) == NVML_SUCCESS;
+
+    return known && load.gpu <= 100 ? (int64_t)load.gpu : UNSET;
+}
+
+static int compare_times(const void *a, const void *b)
+{
+    const nvmlProcessUtilizationSample_t *first = a, *second = b;
+
+    return (first->timeStamp > second->timeStamp) - (first->timeStamp < second->timeStamp);
+}
+
+bool driver_list_loads(const struct driver *driver, nvmlDevice_t device, int64_t since_ms,
+                       struct process_load **ret_loads, size_t *ret_count)
+{
+    auto_free nvmlProcessUtilizationSample_t *samples = NULL;
+    nvmlReturn_t status = NVML_ERROR_INSUFFICIENT_SIZE;
+    unsigned count = 0;
+
+    if (!driver->nvmlDeviceGetProcessUtilization)
+        return false;
+    for (unsigned room = 256; status == NVML_ERROR_INSUFFICIENT_SIZE && room <= MAX_PROCESSES;
+         room *= 4) {
+        free(samples);
+        samples = xcalloc(count = room, sizeof(*samples));
+        status = driver->nvmlDeviceGetProcessUtilization(device, samples, &count, since_ms * 1000);
+    }
+    *ret_count = 0;
+    if (status != NVML_SUCCESS)
+        return status == NVML_ERROR_NOT_FOUND;
+    qsort(samples, count, sizeof(*samples), compare_times);
+    *ret_loads = xcalloc(count, sizeof(**ret_loads));
+    for (unsigned i = 0; i < count; i++)
+        if (samples[i].pid && samples[i].smUtil <= 100)
+            (*ret_loads)[(*ret_count)++] =
+                (struct process_load){(pid_t)samples[i].pid, samples[i].smUtil};
+    return true;
 }

@@ -21,6 +21,8 @@
     OPTIONAL(nvmlDeviceGetComputeRunningProcesses_v3)  \
     OPTIONAL(nvmlDeviceGetGraphicsRunningProcesses_v3) \
     OPTIONAL(nvmlDeviceGetMemoryInfo_v2)               \
+    OPTIONAL(nvmlDeviceGetUtilizationRates)            \
+    OPTIONAL(nvmlDeviceGetProcessUtilization)          \
     OPTIONAL(nvmlDeviceGetMinorNumber)                 \
     OPTIONAL(nvmlDeviceGetMigMode)
 
@@ -56,3 +58,16 @@ struct gpu_process {
 /* Of a card or a MIG device. The caller frees the list, which is empty if NVML keeps it from us. */
 int driver_list_processes(const struct driver *driver, nvmlDevice_t device,
                           struct gpu_process **ret_processes, size_t *ret_count, struct error *err);
+
+/* The percentage of the last moments in which the card ran a kernel. UNSET in MIG mode. */
+int64_t driver_read_load(const struct driver *driver, nvmlDevice_t device);
+
+struct process_load {
+    pid_t pid;
+    int64_t percent;
+};
+
+/* The same for each process that ran one since that time, oldest sample first. Returns false if the
+ * driver does not say. The caller frees the list. */
+bool driver_list_loads(const struct driver *driver, nvmlDevice_t device, int64_t since_ms,
+                       struct process_load **ret_loads, size_t *ret_count);

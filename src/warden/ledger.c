@@ -106,6 +106,16 @@ void ledger_post_notice(int fd)
     }
 }
 
+int64_t ledger_read_peak_mib(int fd, size_t gpu)
+{
+    struct ledger_gpu_usage usage;
+
+    read_at(fd, &usage, sizeof(usage), LEDGER_USAGE_OFFSET + gpu * sizeof(usage));
+    return (int64_t)((usage.peak_bytes < MAX_SLOT_BYTES ? usage.peak_bytes : MAX_SLOT_BYTES) + MIB -
+                     1) /
+           MIB;
+}
+
 static bool slot_has_owner(int fd, size_t slot)
 {
     struct flock range = {

@@ -26,6 +26,9 @@ void ledger_set(int fd, size_t term, int64_t value);
 /* Wakes the job's threads that wait for a notice. */
 void ledger_post_notice(int fd);
 
+/* The most that the job has counted on one GPU. */
+int64_t ledger_read_peak_mib(int fd, size_t gpu);
+
 /* What the job's living processes have counted on one GPU. */
 struct holdings {
     int64_t mib;

@@ -17,6 +17,7 @@ struct user {
     bool cooperates;       /* it counts its memory in its job's ledger */
     bool leaving;          /* it did, and is exiting: it has lost its slot but not yet its memory */
     int n_ghost_sightings; /* in a row, with no such pid to be found */
+    int64_t utilization;
 };
 
 /* Memory in use beyond our jobs' counts, on a card whose processes cannot be told apart. */
@@ -55,6 +56,8 @@ struct stake {
     size_t ledger_gpu;
     int64_t counted_mib; /* by its ledger, at the last sample */
     int64_t unseen_mib, last_unseen_mib, peak_mib;
+    int64_t counted_peak_mib, true_peak_mib; /* these have what happened between samples too */
+    int64_t utilization;
     int64_t lent_at_ms;
     struct debt first_debt, latest_debt;
 };
@@ -129,6 +132,10 @@ void job_end(const struct warden *warden, struct job *job);
 /* sample.c. With `asked`, memory that the job's ledger lacks is charged at once rather than when it
  * has been seen twice. */
 void sample_card(struct warden *warden, struct card *card, bool asked);
+
+/* load.c. The report is for the server, after each periodic sample of all the cards. */
+void load_read_card(const struct warden *warden, struct card *card);
+json_t *load_report(struct warden *warden);
 
 /* police.c. Call after each periodic sample of all the cards. */
 void police_jobs(struct warden *warden);

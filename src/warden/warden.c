@@ -116,7 +116,7 @@ static json_t *state_to_json(const struct warden *warden, bool with_figures)
         struct gpu gpu = warden->cards[i].gpu;
 
         if (!with_figures)
-            gpu.used_mib = gpu.lent_mib = 0;
+            gpu.used_mib = gpu.lent_mib = gpu.utilization = 0;
         json_array_append_new(gpus, gpu_to_json(&gpu));
         pids_unknown |= warden->cards[i].pids_unknown;
     }
@@ -147,6 +147,7 @@ static void sample_all(struct warden *warden, bool asked)
         if (!card->usable)
             rediscover(warden, card);
         sample_card(warden, card, asked);
+        load_read_card(warden, card);
     }
 }
 
@@ -267,6 +268,8 @@ static void run(struct warden *warden, struct link *link)
             check_supervisors(warden, link);
             sample_all(warden, false);
             police_jobs(warden);
+            if (link->fd >= 0 && !TAILQ_EMPTY(&warden->jobs))
+                sock_send(link->fd, json_pack("{so}", "use", load_report(warden)), -1);
         }
     }
     if (warden->synced)

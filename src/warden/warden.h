@@ -16,6 +16,10 @@
  *     {"serial", "gpus", "driver_version", "problem", "pids_unknown",
  *      "jobs": [{"id", "notes": COUNT, "mig_uuid", "mig_error"}]}
  *
+ * and every second what the jobs use, with three figures for each of a job's GPUs:
+ *
+ *     {"use": [[ID, ATTEMPT, USED_MIB, PEAK_MIB, UTILIZATION, ...]]}
+ *
  * What it has to say about a job it writes to WARDEN_NOTES in the job's folder before it acts: a
  * list of alerts, of which one with "ends" is the reason for the attempt's end. */
 #pragma once

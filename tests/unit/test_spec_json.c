@@ -131,9 +131,9 @@ static struct spec through_text(const struct spec *spec)
 TEST(each_field_survives_json)
 {
     static const char *const samples[] = {
-        [FIELD_SWITCH] = "",       [FIELD_TEXT] = "a\xff b",  [FIELD_LIST] = "\"\n\xfe",
-        [FIELD_COUNT] = "3",       [FIELD_CPU] = "1001m",     [FIELD_BYTES] = "1152921504606846975",
-        [FIELD_PORTION] = "0.333", [FIELD_DURATION] = "1d1ms"};
+        [FIELD_SWITCH] = "",       [FIELD_TEXT] = "a\xff b", [FIELD_LIST] = "\"\n\xfe",
+        [FIELD_COUNT] = "3",       [FIELD_CPU] = "1001m",    [FIELD_BYTES] = "1152921504606846975",
+        [FIELD_PORTION] = "0.333", [FIELD_PERCENT] = "90%",  [FIELD_DURATION] = "1d1ms"};
 
     for (const struct field *field = spec_fields; field < spec_fields + spec_n_fields; field++) {
         const char *text = field->kind == FIELD_CHOICE ? field->choices[0] : samples[field->kind];

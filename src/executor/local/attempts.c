@@ -202,21 +202,19 @@ static void look(struct supervised *self)
     } else {
         /* An earlier server may have died between a resize and its commit. */
         supervised_tell_resources(self);
+        samples_tell_interval(self);
         if (self->stop_wanted)
             local_stop(&self->local->executor, self->id);
         self->local->events.output(self->local->events.context, self->id);
     }
 }
 
-static void on_event(evutil_socket_t fd, short what, void *context)
+void supervised_receive(struct supervised *self)
 {
-    struct supervised *self = context;
     const struct executor_events *events = &self->local->events;
     auto_json json_t *message = NULL;
 
-    if (what & EV_TIMEOUT) {
-        look(self);
-    } else if (sock_receive(fd, &message, NULL) == -EPIPE) {
+    if (sock_receive(self->control, &message, NULL) == -EPIPE) {
         event_del(self->event);
         fd_close(&self->control);
         look(self);
@@ -228,7 +226,18 @@ static void on_event(evutil_socket_t fd, short what, void *context)
         events->progress(events->context, self->id, json_text_at(message, "progress"));
     } else if (json_at(message, "output")) {
         events->output(events->context, self->id);
+    } else if (json_at(message, "reading")) {
+        samples_take_host(self, json_at(message, "reading"));
     }
+}
+
+static void on_event(evutil_socket_t fd, short what, void *self)
+{
+    (void)fd;
+    if (what & EV_TIMEOUT)
+        look(self);
+    else
+        supervised_receive(self);
 }
 
 static bool was_launched(int folder_fd, bool *ret_held)
@@ -305,6 +314,12 @@ int local_exec(struct executor *executor, int64_t id, json_t *request, int fd, s
                                  json_pack("{sO}", "exec", request), fd);
 
     return result == -EMSGSIZE ? error_invalid(err, "the command is too long.") : told(result, err);
+}
+
+void local_note(struct executor *executor, int64_t id, const char *text)
+{
+    supervised_tell(supervised_find(local_of(executor), id),
+                    json_pack("{so}", "note", json_text(text)), -1);
 }
 
 void local_await_output(struct executor *executor, int64_t id, int64_t size)

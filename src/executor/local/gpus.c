@@ -92,17 +92,13 @@ void gpus_restore_grant(const struct supervised *self)
 
 static struct gpu_use read_use(int ledger, size_t gpu)
 {
-    struct ledger_gpu_usage usage = {0};
     struct holdings holdings;
 
     ledger_read_holdings(ledger, gpu, &holdings);
 
     int64_t used_mib = holdings.mib + ledger_get(ledger, LEDGER_GPU_TERM(gpu, unseen_mib));
 
-    if (pread(ledger, &usage, sizeof(usage), (off_t)(LEDGER_USAGE_OFFSET + gpu * sizeof(usage))) <
-        0)
-        usage.peak_bytes = 0;
-    return (struct gpu_use){used_mib, max_i64(used_mib, (int64_t)(usage.peak_bytes / MIB))};
+    return (struct gpu_use){used_mib, max_i64(used_mib, ledger_read_peak_mib(ledger, gpu))};
 }
 
 bool local_measure(struct executor *executor, int64_t id, size_t gpu, struct gpu_use *ret_use)

@@ -50,7 +50,7 @@ static int64_t used_bytes(const struct supervised *job, int64_t enough_bytes)
 {
     auto_json json_t *document = attempt_record_document(job->folder_fd);
     auto_free char *cgroup = json_to_bytes(json_at(document, "enclosure.memory"));
-    int64_t counted = cgroup ? usage_of_cgroup(cgroup) : -1;
+    int64_t counted = cgroup ? usage_of_cgroup(cgroup).held_bytes : -1;
 
     if (counted >= 0)
         return counted;

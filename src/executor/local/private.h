@@ -32,6 +32,8 @@ struct supervised {
     bool stop_wanted, earlier_epoch;
     bool being_cleared; /* its supervisor died, and another is clearing away what it left */
     int64_t n_notes;
+    int64_t sampled_ms;
+    bool sample_due; /* we have asked for a reading */
 };
 
 /* Our end of the warden. */
@@ -117,6 +119,12 @@ void gpus_restore_grant(const struct supervised *self);
 int local_resize(struct executor *executor, const struct workload *workload, struct error *err);
 bool local_measure(struct executor *executor, int64_t id, size_t gpu, struct gpu_use *ret_use);
 
+/* samples.c */
+void samples_tell_interval(const struct supervised *self);
+void samples_take_host(struct supervised *self, const json_t *document);
+void samples_take_gpus(struct local *local, const json_t *jobs);
+void local_sample(struct executor *executor, int64_t id);
+
 /* launch.c: from a placed attempt to a running supervisor. */
 void local_launch(struct executor *executor, const struct workload *workload, json_t *inherited);
 void local_abandon(struct executor *executor, const struct workload *workload, const char *why);
@@ -136,6 +144,8 @@ int supervised_tell(const struct supervised *self, json_t *taken, int passed_fd)
 void supervised_tell_resources(const struct supervised *self);
 void supervised_listen(struct supervised *self, int taken_fd);
 void supervised_look_again(struct supervised *self);
+void supervised_receive(struct supervised *self); /* one message, which may free it */
+void local_note(struct executor *executor, int64_t id, const char *text);
 bool local_adopt(struct executor *executor, const struct workload *workload);
 void local_stop(struct executor *executor, int64_t id);
 int local_signal(struct executor *executor, int64_t id, int signal, struct error *err);

@@ -115,7 +115,9 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
     int result = sock_receive(fd, &state, NULL);
 
     (void)what;
-    if (result == 0)
+    if (json_at(state, "use"))
+        samples_take_gpus(local, json_at(state, "use"));
+    else if (result == 0)
         take_state(local, state);
     if (result != -EPIPE)
         return;
@@ -217,8 +219,15 @@ void link_close(struct local *local)
 
 void local_configure(struct executor *executor, const struct settings *settings)
 {
-    local_of(executor)->settings = *settings;
-    link_send(local_of(executor), json_pack("{so}", "settings", settings_to_json(settings)));
+    struct local *local = local_of(executor);
+    bool new_interval = settings->sample_interval_ms != local->settings.sample_interval_ms;
+    const struct supervised *attempt;
+
+    local->settings = *settings;
+    LIST_FOREACH(attempt, &local->attempts, link)
+        if (new_interval)
+            samples_tell_interval(attempt);
+    link_send(local, json_pack("{so}", "settings", settings_to_json(settings)));
 }
 
 void local_resume(struct executor *executor)

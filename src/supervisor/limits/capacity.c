@@ -93,7 +93,8 @@ struct memory_pool capacity_tightest_pool(const json_t *survey)
 
     for (bool more = cgroup; more; more = cgroup_climb(cgroup)) {
         int64_t limit = cgroup_memory_limit_bytes(cgroup);
-        int64_t spare = limit > 0 ? spare_bytes(limit, limit - usage_of_cgroup(cgroup)) : INT64_MAX;
+        int64_t spare =
+            limit > 0 ? spare_bytes(limit, limit - usage_of_cgroup(cgroup).held_bytes) : INT64_MAX;
 
         if (spare < tightest.spare_bytes) {
             free(tightest.cgroup);

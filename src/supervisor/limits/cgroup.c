@@ -204,22 +204,33 @@ struct strv cgroup_children(const char *cgroup)
     return children;
 }
 
+pid_t *cgroup_processes(const char *cgroup, size_t *ret_count)
+{
+    auto_buf struct buf members = figures_read(cgroup, "cgroup.procs");
+    struct buf pids = {0};
+
+    for (char *rest = members.data, *end; rest; rest = end == rest ? NULL : end) {
+        pid_t pid = (pid_t)strtol(rest, &end, 10);
+
+        /* A process of another pid namespace is shown as 0. */
+        if (pid > 0)
+            buf_add(&pids, &pid, sizeof(pid));
+    }
+    *ret_count = pids.length / sizeof(pid_t);
+    return (pid_t *)buf_take(&pids);
+}
+
 bool cgroup_destroy(const char *cgroup)
 {
     if (rmdir(cgroup) == 0 || errno != EBUSY)
         return true;
 
-    auto_buf struct buf members = figures_read(cgroup, "cgroup.procs");
-    auto_strv struct strv pids = strv_split(buf_text(&members), "\n");
+    size_t count;
+    auto_free pid_t *pids = cgroup_processes(cgroup, &count);
     auto_strv struct strv children = cgroup_children(cgroup);
 
-    for (size_t i = 0; i < pids.count; i++) {
-        int64_t pid;
-
-        /* A process of another pid namespace is shown as 0. */
-        if (text_to_count(pids.items[i], &pid) && pid > 0)
-            kill((pid_t)pid, SIGKILL);
-    }
+    for (size_t i = 0; i < count; i++)
+        kill(pids[i], SIGKILL);
     for (size_t i = 0; i < children.count; i++)
         cgroup_destroy(children.items[i]);
     return rmdir(cgroup) == 0 || errno != EBUSY;

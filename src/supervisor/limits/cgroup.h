@@ -31,6 +31,9 @@ int cgroup_write_number(const char *cgroup, const char *file, int64_t number);
 int64_t cgroup_memory_limit_bytes(const char *cgroup);
 int64_t cgroup_cpu_limit_millis(const char *cgroup);
 
+/* Those in it, and not those below it. The caller frees the list. */
+pid_t *cgroup_processes(const char *cgroup, size_t *ret_count);
+
 /* Kills the processes in and below it, and removes what is empty. Returns whether it is gone. */
 bool cgroup_destroy(const char *cgroup);
 

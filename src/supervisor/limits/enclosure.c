@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "supervisor/limits/capacity.h"
 #include "supervisor/limits/memory.h"
+#include "supervisor/limits/sampler.h"
 #include "supervisor/limits/scratch.h"
 #include "supervisor/limits/shm.h"
 #include "supervisor/limits/spawn.h"
@@ -16,6 +17,7 @@ struct enclosure {
     struct job_cgroups cgroups;
     struct memory_guard memory;
     struct scratch scratch;
+    struct sampler sampler;
     bool own_shm;
     int outer_mounts;  /* the mount namespace that we came from, or -1 */
     struct strv notes; /* what the job has to go without, for its log */
@@ -48,6 +50,7 @@ static int open_cgroups(struct enclosure *enclosure, struct error *err)
     if (cgroup)
         enclosure->memory.kernel = oom_watch_open(cgroup);
     enclosure->memory.measures = !cgroup;
+    sampler_use_cgroups(&enclosure->sampler, cgroup, enclosure->cgroups.paths[CONTROLLER_CPU]);
     return 0;
 }
 
@@ -106,6 +109,7 @@ int enclosure_open(const struct plan *plan, int folder_fd, struct enclosure **re
 
     enclosure->plan = plan;
     enclosure->memory = memory_guard_new(plan);
+    enclosure->sampler = sampler_new(plan->spec.image);
     enclosure->outer_mounts = -1;
     /* Before we leave the machine's mount namespace, so that everybody sees the scratch space. */
     if (scratch_open(&enclosure->scratch, plan, folder_fd, err) < 0)
@@ -128,6 +132,7 @@ pid_t enclosure_spawn(const struct enclosure *enclosure, int (*child)(void *), v
 void enclosure_adopt(struct enclosure *enclosure, pid_t pid, bool engine_limits_memory)
 {
     memory_guard_adopt(&enclosure->memory, pid, engine_limits_memory);
+    sampler_adopt(&enclosure->sampler, pid);
 }
 
 int enclosure_change(struct enclosure *enclosure, struct error *err)
@@ -177,10 +182,23 @@ struct breach enclosure_evict(struct enclosure *enclosure, const struct process_
     return memory_guard_evict(&enclosure->memory, job, why);
 }
 
+struct host_reading enclosure_read(struct enclosure *enclosure, const struct process_tree *job)
+{
+    const char *shm = enclosure->memory.shm.text;
+    struct host_reading reading = sampler_read(&enclosure->sampler, job, *shm ? shm : NULL);
+
+    if (job)
+        scratch_sample(&enclosure->scratch);
+    reading.disk_bytes = enclosure->scratch.bytes;
+    reading.disk_peak_bytes = enclosure->scratch.peak_bytes;
+    return reading;
+}
+
 void enclosure_conclude(struct enclosure *enclosure, bool engine_saw_oom, struct outcome *outcome)
 {
     memory_guard_conclude(&enclosure->memory, engine_saw_oom, outcome);
     scratch_conclude(&enclosure->scratch, outcome);
+    outcome->host = enclosure_read(enclosure, NULL);
 }
 
 void enclosure_close(struct enclosure *enclosure)
@@ -192,6 +210,7 @@ void enclosure_close(struct enclosure *enclosure)
         setns(enclosure->outer_mounts, CLONE_NEWNS);
     fd_close(&enclosure->outer_mounts);
     memory_guard_close(&enclosure->memory);
+    sampler_close(&enclosure->sampler);
     job_cgroups_close(&enclosure->cgroups, enclosure->plan);
     scratch_close(&enclosure->scratch);
     strv_clear(&enclosure->notes);

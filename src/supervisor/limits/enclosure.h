@@ -46,8 +46,11 @@ struct breach enclosure_check(struct enclosure *enclosure, const struct process_
 struct breach enclosure_evict(struct enclosure *enclosure, const struct process_tree *job,
                               const char *why);
 
-/* Looks once more when no process is left, and gives the outcome a verdict if it has earned one and
- * has none. */
+/* What the job uses. `job` is NULL once no process is left. */
+struct host_reading enclosure_read(struct enclosure *enclosure, const struct process_tree *job);
+
+/* Looks once more when no process is left, and gives the outcome its last reading, and a verdict if
+ * it has earned one and has none. */
 void enclosure_conclude(struct enclosure *enclosure, bool engine_saw_oom, struct outcome *outcome);
 
 /* Removes the cgroups and mounts. Takes NULL. */

@@ -22,6 +22,9 @@
 #define WALK_SLICE_MS 5
 #define LAST_WALK_MS 5000
 
+/* Without a limit to hold, walking takes at most one part in this many of a core. */
+#define SAMPLING_SHARE 500
+
 static char *notes_folder(const json_t *survey)
 {
     auto_free char *home = json_to_bytes(json_at(survey, "home"));
@@ -56,7 +59,8 @@ int scratch_open(struct scratch *scratch, const struct plan *plan, int folder_fd
 {
     int64_t limit = plan->spec.resources.disk_bytes;
 
-    *scratch = (struct scratch){folder_fd, -1, limit, .measure_at_ms = INT64_MAX};
+    *scratch = (struct scratch){
+        folder_fd, -1, limit, .measure_at_ms = INT64_MAX, .bytes = UNSET, .peak_bytes = UNSET};
     if (mkdirat(folder_fd, ATTEMPT_SCRATCH, 0700) < 0 && errno != EEXIST)
         return error_sys(err, errno, "Cannot make the job's scratch folder");
     if (limit != UNSET && json_flag_at(plan->survey, "disk_images")) {
@@ -143,7 +147,7 @@ static int64_t bytes_in_mount(const struct scratch *scratch)
 }
 
 /* Returns UNSET while a walk is under way. */
-static int64_t measure(struct scratch *scratch, const struct process_tree *job, int64_t until_ms)
+static int64_t count(struct scratch *scratch, const struct process_tree *job, int64_t until_ms)
 {
     if (scratch->mounted)
         return bytes_in_mount(scratch);
@@ -155,6 +159,37 @@ static int64_t measure(struct scratch *scratch, const struct process_tree *job, 
         scratch->walk.bytes += deleted_bytes;
     }
     return disk_walk_on(&scratch->walk, until_ms) ? scratch->walk.bytes : UNSET;
+}
+
+static int64_t measure(struct scratch *scratch, const struct process_tree *job, int64_t until_ms)
+{
+    int64_t bytes = count(scratch, job, until_ms);
+
+    if (bytes != UNSET)
+        scratch->bytes = bytes;
+    scratch->peak_bytes =
+        max_i64(scratch->peak_bytes, bytes == UNSET ? scratch->walk.bytes : bytes);
+    return bytes;
+}
+
+/* A large tree takes several slices, and then earns a long rest. */
+static void walk_for_sample(struct scratch *scratch)
+{
+    int64_t began_ms = clock_steady_ms();
+    bool finished = measure(scratch, NULL, began_ms + WALK_SLICE_MS) != UNSET;
+
+    if (!finished)
+        scratch->rest_until_ms =
+            max_i64(scratch->rest_until_ms, began_ms) + WALK_SLICE_MS * SAMPLING_SHARE;
+    scratch->measure_at_ms = finished ? INT64_MAX : began_ms + pace_pause_ms(0, WALK_SLICE_MS);
+}
+
+void scratch_sample(struct scratch *scratch)
+{
+    if (scratch->mounted)
+        measure(scratch, NULL, 0);
+    else if (scratch->limit_bytes == UNSET && clock_steady_ms() >= scratch->rest_until_ms)
+        walk_for_sample(scratch);
 }
 
 /* The file system's own first blocks, such as that of its top folder, are not the job's. */
@@ -181,6 +216,10 @@ struct breach scratch_check(struct scratch *scratch, const struct process_tree *
 
     if (now < scratch->measure_at_ms)
         return (struct breach){0};
+    if (limit == UNSET) {
+        walk_for_sample(scratch);
+        return (struct breach){0};
+    }
 
     clock_t began = clock();
     int64_t bytes = measure(scratch, job, now + WALK_SLICE_MS);
@@ -211,12 +250,14 @@ struct breach scratch_check(struct scratch *scratch, const struct process_tree *
 
 void scratch_conclude(struct scratch *scratch, struct outcome *outcome)
 {
-    if (scratch->limit_bytes == UNSET || outcome->verdict.reason[0])
-        return;
+    bool judges = scratch->limit_bytes != UNSET && !outcome->verdict.reason[0];
+
     disk_walk_end(&scratch->walk);
 
-    int64_t bytes = measure(scratch, NULL, clock_steady_ms() + LAST_WALK_MS);
+    int64_t bytes =
+        measure(scratch, NULL, clock_steady_ms() + (judges ? LAST_WALK_MS : WALK_SLICE_MS));
 
-    if (scratch->breach_bytes || is_over(scratch, bytes == UNSET ? scratch->walk.bytes : bytes))
+    if (judges &&
+        (scratch->breach_bytes || is_over(scratch, bytes == UNSET ? scratch->walk.bytes : bytes)))
         outcome->verdict = over_limit(scratch);
 }

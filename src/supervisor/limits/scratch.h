@@ -16,7 +16,9 @@ struct scratch {
     bool was_over;
     char *note; /* the file for scratch_held_bytes */
     int64_t noted_bytes;
-    int64_t breach_bytes; /* what it held when it was found over its limit, or 0 */
+    int64_t breach_bytes;      /* what it held when it was found over its limit, or 0 */
+    int64_t bytes, peak_bytes; /* as last measured, or UNSET */
+    int64_t rest_until_ms;
 };
 
 /* It must be closed even on failure. */
@@ -25,6 +27,9 @@ int scratch_open(struct scratch *scratch, const struct plan *plan, int folder_fd
 
 /* Leaves a plain folder's files to be removed later, once the outcome is recorded. */
 void scratch_close(struct scratch *scratch);
+
+/* Brings `bytes` up to date where no limit has that done, as far as that is cheap. */
+void scratch_sample(struct scratch *scratch);
 
 /* These are as the enclosure's. */
 struct breach scratch_check(struct scratch *scratch, const struct process_tree *job);

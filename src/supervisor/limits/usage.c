@@ -16,12 +16,12 @@ static int64_t bytes_at(const struct buf *text, const char *key)
     return max_i64(0, figures_at(text, key));
 }
 
-int64_t usage_of_cgroup(const char *cgroup)
+struct cgroup_memory usage_of_cgroup(const char *cgroup)
 {
     auto_buf struct buf stat = figures_read(cgroup, "memory.stat");
 
     if (!stat.length)
-        return -1;
+        return (struct cgroup_memory){.held_bytes = -1};
 
     bool v1 = figures_at(&stat, "total_rss") >= 0;
     int64_t held =
@@ -29,7 +29,8 @@ int64_t usage_of_cgroup(const char *cgroup)
     int64_t charged = figures_get(cgroup, v1 ? "memory.usage_in_bytes" : "memory.current", "");
 
     /* memory.stat can lag, and still count a job that has just gone. The charge does not. */
-    return charged < 0 ? held : min_i64(held, charged);
+    return (struct cgroup_memory){charged < 0 ? held : min_i64(held, charged),
+                                  max_i64(0, charged - held)};
 }
 
 int64_t usage_of_mount(const char *path)

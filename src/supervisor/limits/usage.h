@@ -3,8 +3,12 @@
 
 #include "base/process_tree.h"
 
-/* Returns -1 if the cgroup keeps no count of memory. */
-int64_t usage_of_cgroup(const char *cgroup);
+struct cgroup_memory {
+    int64_t held_bytes;   /* -1 if the cgroup keeps no count of memory */
+    int64_t cached_bytes; /* the rest of what it is charged for */
+};
+
+struct cgroup_memory usage_of_cgroup(const char *cgroup);
 
 struct held_memory {
     int64_t bytes;
