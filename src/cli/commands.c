@@ -94,7 +94,7 @@ const struct command commands[] = {
      TAKES_PROJECT | TAKES_OUTPUT, 1, 1},
     {"estimate", command_estimate, "[CONFIG] [flags]",
      "Work out a model's GPU memory before its first run",
-     "CONFIG is a Hugging Face config.json, or its folder. It needs no server and runs nothing.",
+     "CONFIG is a Hugging Face config.json, its folder, or - for stdin. It needs no server.",
      "gpuslice estimate --params 110M --gpu A10\n"
      "gpuslice estimate config.json --mode lora --batch-size 4 --sequence-length 2048\n"
      "gpuslice estimate --params 110M --method rule-of-thumb",
