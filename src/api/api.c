@@ -56,7 +56,7 @@ static const struct route {
     {ADMINS, EVHTTP_REQ_PATCH, "nodes/*", route_change_node, {"yes", "dry_run"}},
     {ANYONE, EVHTTP_REQ_GET, "cluster", route_cluster},
     {ANYONE, EVHTTP_REQ_GET, "top", route_top},
-    {ANYONE, EVHTTP_REQ_GET, "metrics", route_metrics},
+    {ANYONE, EVHTTP_REQ_GET, "metrics", route_metrics, {"format"}},
     {ANYONE,
      EVHTTP_REQ_GET,
      "report",

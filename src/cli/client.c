@@ -170,6 +170,17 @@ int client_call(struct client *client, const char *method, const char *path, con
     return result;
 }
 
+int client_get_text(struct client *client, const char *path, struct buf *text, struct error *err)
+{
+    auto_exchange struct exchange exchange = EXCHANGE_NONE;
+
+    if (exchange_start(&exchange, client, "GET", path, NULL, err) < 0 ||
+        read_all(&exchange, err) < 0)
+        return error_result(err);
+    buf_puts(text, buf_text(&exchange.reply.body));
+    return 0;
+}
+
 struct word client_path(int64_t id, const char *action)
 {
     return word_format("workloads/%" PRId64 "%s%s", id, action ? "/" : "", action ? action : "");

@@ -50,6 +50,9 @@ void exchange_close(struct exchange *exchange);
 int client_call(struct client *client, const char *method, const char *path, const json_t *body,
                 json_t **ret_result, struct error *err);
 
+/* A GET whose reply is not JSON. It is added to `text`, whole or not at all. */
+int client_get_text(struct client *client, const char *path, struct buf *text, struct error *err);
+
 /* "workloads/17" and, unless it is NULL, "/" and the action. */
 struct word client_path(int64_t id, const char *action);
 

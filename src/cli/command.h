@@ -112,6 +112,9 @@ extern const struct option simulate_flags[], estimate_flags[];
 extern const struct option report_flags[];
 command_handler command_report;
 
+/* metrics.c */
+extern const struct option metrics_flags[];
+
 /* describe.c */
 void describe_print(const json_t *workload);
 

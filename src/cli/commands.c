@@ -105,8 +105,13 @@ const struct command commands[] = {
      "gpuslice report --since 7d --by user --price 2.50 --price H100=4.10\n"
      "gpuslice report --since 2026-11-01 --until 2026-12-01 --by project,day -o csv",
      .flags = report_flags},
-    {"metrics", command_metrics, "", "Print the server's metrics, for Prometheus", NULL,
-     "gpuslice metrics"},
+    {"metrics", command_metrics, "[flags]", "Print or serve the metrics, for Prometheus",
+     "--listen asks for no password, and shows the names of jobs, users and projects.\n"
+     "Neither it nor --file starts a server.",
+     "gpuslice metrics\n"
+     "gpuslice metrics --listen 9477\n"
+     "gpuslice metrics --file /var/lib/prometheus/node-exporter/gpuslice.prom",
+     TAKES_OUTPUT, .flags = metrics_flags},
     {"simulate", command_simulate, "--nodes FILE --tasks FILE [flags]",
      "Try a list of tasks on a list of nodes",
      "It needs no server and runs nothing. The files are those of Alibaba's 2023 GPU trace, or\n"

@@ -265,6 +265,7 @@ void control_free(struct control *control)
     free(control->live);
     json_decref(control->excluded_gpus);
     json_decref(control->node_marks);
+    json_decref(control->n_ended);
     scheduler_free(control->scheduler);
     cluster_clear(&control->cluster);
     for (size_t i = 0; i < control->n_projects; i++)

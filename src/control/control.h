@@ -105,6 +105,9 @@ int control_show_curve(struct control *control, int64_t id, int64_t attempt, int
 json_t *control_show_cluster(const struct control *control);
 int control_report(struct control *control, const struct report_query *query, json_t **ret_report,
                    struct error *err);
+
+/* To the families of model/metrics.h. */
+void control_add_metrics(const struct control *control, json_t *families);
 json_t *control_examine(const struct control *control);
 bool control_is_simulated(const struct control *control);
 

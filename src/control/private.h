@@ -34,6 +34,7 @@ struct control {
     json_t *excluded_gpus;    /* UUIDs as keys */
     struct project *projects; /* by name */
     size_t n_projects;
+    json_t *n_ended; /* since the server started, by project and state; or NULL */
 
     struct live **live; /* by rising id */
     size_t n_live;
@@ -153,6 +154,9 @@ void usage_note_end(struct control *control, struct live *live, const struct out
 int usage_save(struct control *control, const struct live *live, struct error *err);
 void usage_note_saved(struct live *live);
 
+/* Whether live->meter is that of an attempt that is placed now. */
+bool usage_is_metered(const struct live *live);
+
 /* Drops what the settings no longer keep. */
 void usage_sweep(struct control *control);
 
@@ -170,6 +174,9 @@ void alerts_note_end(struct control *control, struct live *live);
 
 /* The shorter of its own and its project's, or UNSET. */
 int64_t alerts_idle_timeout_ms(const struct control *control, const struct spec *spec);
+
+/* metrics.c. Once for each workload. */
+void metrics_note_end(struct control *control, const struct workload *workload);
 
 /* warnings.c: what the workload's owner should know. */
 json_t *control_warnings(const struct control *control, const struct live *live);

@@ -13,6 +13,7 @@ static void pass_on_ends(struct control *control)
         if (!workload_state_is_final(live->workload->state) || live->concluded)
             continue;
         live->concluded = true;
+        metrics_note_end(control, live->workload);
         array_note_end(control, live->workload);
         if (live->has_dependents)
             dependencies_note_end(control, live->workload);

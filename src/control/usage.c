@@ -80,7 +80,7 @@ void usage_note_saved(struct live *live)
         meter_note_stored(live->meter);
 }
 
-static bool is_metered(const struct live *live)
+bool usage_is_metered(const struct live *live)
 {
     return live && live->meter && workload_is_placed(live->workload) &&
            live->meter->attempt == live->workload->n_attempts;
@@ -94,7 +94,7 @@ int control_store_use(struct control *control, struct error *err)
     for (size_t i = 0; i < control->n_live && result == 0; i++) {
         struct live *live = control->live[i];
 
-        if (!is_metered(live))
+        if (!usage_is_metered(live))
             continue;
         workload_attempt(live->workload)->usage.cpu_busy_millis = meter_busy_millis(live->meter);
         result = store_save(control->store, live->workload, err);
@@ -103,7 +103,7 @@ int control_store_use(struct control *control, struct error *err)
     }
     result = store_end(control->store, result, err);
     for (size_t i = 0; i < control->n_live && result == 0; i++)
-        if (is_metered(control->live[i]))
+        if (usage_is_metered(control->live[i]))
             usage_note_saved(control->live[i]);
     return result;
 }
@@ -157,7 +157,7 @@ void control_sample(struct control *control, int64_t id)
 
 struct present_use usage_present(const struct control *control, const struct live *live)
 {
-    if (!is_metered(live) || live->workload->state != STATE_RUNNING)
+    if (!usage_is_metered(live) || live->workload->state != STATE_RUNNING)
         return present_use_unknown();
     return meter_present(live->meter, control->settings.sample_interval_ms, clock_wall_ms());
 }
@@ -178,8 +178,9 @@ static void describe_gpus(const struct control *control, const struct live *live
         json_put(gpu, "used_mib", json_optional(use.used_mib));
         json_put(gpu, "peak_mib", json_optional(use.peak_mib));
         json_put(gpu, "utilization",
-                 json_optional(is_metered(live) ? meter_utilization(live->meter, i, clock_wall_ms())
-                                                : UNSET));
+                 json_optional(usage_is_metered(live)
+                                   ? meter_utilization(live->meter, i, clock_wall_ms())
+                                   : UNSET));
     }
 }
 
@@ -194,7 +195,7 @@ void usage_describe(const struct control *control, const struct live *live, json
 
     struct attempt attempt = *workload_attempt(live->workload);
 
-    if (is_metered(live))
+    if (usage_is_metered(live))
         attempt.usage.cpu_busy_millis = meter_busy_millis(live->meter);
     json_put(document, "usage", attempt_usage_to_json(&attempt, &now));
     if (peak_mib != UNSET)

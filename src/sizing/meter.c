@@ -35,11 +35,6 @@ void meter_free(struct meter *meter)
     free(meter);
 }
 
-/* Parts of one GPU, of ONE_GPU each, as they stood for a while. */
-struct rates {
-    int64_t booked, used, busy, unmeasured;
-};
-
 static struct rates rates_of(const struct workload *workload, const struct gpu_reading *readings)
 {
     const struct attempt *attempt = workload_attempt(workload);
@@ -265,4 +260,9 @@ int64_t meter_utilization(const struct meter *meter, size_t gpu, int64_t now_ms)
 {
     return gpus_are_fresh(meter, now_ms) && gpu < MAX_GPUS_PER_MEMBER ? meter->gpus[gpu].utilization
                                                                       : UNSET;
+}
+
+struct rates meter_rates(const struct meter *meter, const struct workload *workload, int64_t now_ms)
+{
+    return rates_of(workload, meter && gpus_are_fresh(meter, now_ms) ? meter->gpus : NULL);
 }

@@ -5,6 +5,11 @@
 #include "model/outcome.h"
 #include "model/spending.h"
 
+/* Parts of one GPU, of ONE_GPU each, as they stood for a while. */
+struct rates {
+    int64_t booked, used, busy, unmeasured;
+};
+
 struct meter {
     size_t attempt; /* its number */
     struct present_use now;
@@ -44,3 +49,8 @@ struct present_use meter_present(const struct meter *meter, int64_t interval_ms,
 
 /* The same for one GPU's utilization. */
 int64_t meter_utilization(const struct meter *meter, size_t gpu, int64_t now_ms);
+
+/* What it is spending now. Without a meter or fresh figures, all that it has booked is unmeasured.
+ */
+struct rates meter_rates(const struct meter *meter, const struct workload *workload,
+                         int64_t now_ms);

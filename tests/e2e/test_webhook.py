@@ -90,6 +90,26 @@ def test_an_alert_of_the_warden_is_posted_for_slack_and_for_programs(gs, receive
     assert request.headers["Content-Type"] == "application/json"
 
 
+def test_a_condition_is_posted_when_it_fires_and_when_it_resolves(gs, receiver):
+    gs("server", "set", "sample-interval", "100ms")
+    gs("server", "set", "alert-delay", "100ms")
+    job = gs.cuda_job("full", "--gpu", "4Gi", "--alert-on-memory-usage-high", "50")
+    job.use()
+    block = job.alloc(3 * GIB)
+    receiver.messages(1)
+    job.free(block)
+
+    fired, resolved = receiver.messages(2)
+
+    assert "GPUMemoryHigh is firing for" in fired["text"]
+    assert "GPUMemoryHigh is resolved for" in resolved["text"]
+    assert [m["gpuslice"]["event"] for m in (fired, resolved)] == ["firing", "resolved"]
+    assert resolved["gpuslice"]["alert"] == gs.show("full")["alerts"][0]
+    gs("cancel", "full")
+    assert settled(gs)["messages"]["delivered"] == 2
+    assert 'gpuslice_webhook_messages_total{outcome="delivered"} 2\n' in gs("metrics").stdout
+
+
 def test_a_job_cannot_make_links_mentions_or_lines(gs, receiver):
     words = '<!channel> <https://example.com|"bank"> & @Here\n*é* \x1b[2J'
     raise_alerts(gs, words)
@@ -209,6 +229,7 @@ def test_a_test_message_says_how_it_fared(gs, receiver):
     assert gs("webhook", "test").stdout == "Delivered: the receiver answered HTTP 200.\n"
     assert "HTTP 404 (no_service)." in gs("webhook", "test", status=1).stderr
     assert doctor(gs)["status"] == "warning"
+    assert "\ngpuslice_webhook_failing 1\n" in gs("metrics").stdout
     assert gs.json("webhook", "test")["status"] == 200
     message = receiver.messages(3)[0]
     assert "(simulated)" in message["text"] and message["gpuslice"]["event"] == "test"

@@ -58,6 +58,15 @@ def test_the_unit_is_sound_and_serves_every_account(guest, alice):
     alice.reach("job", "Cancelled")
 
 
+def test_the_metrics_unit_serves_without_privileges(guest, alice):
+    guest("systemctl start gpuslice-metrics")
+    scrape = "wget -qO- http://127.0.0.1:9477/metrics"
+    assert "gpuslice_gpu_healthy{" in patiently(lambda: guest.run(scrape).stdout)
+    pid = guest("systemctl show --value -p MainPID gpuslice-metrics")
+    assert guest(f"stat -c %u /proc/{pid}") != "0"
+    guest("systemctl stop gpuslice-metrics")
+
+
 def test_a_restart_leaves_jobs_running_with_their_limits(guest, alice):
     pid = alice.start_job("held", *LIMITS, "--gpu", "0.5", script="exec hold-memory 20")
     script = "echo started; until [ -e gate ]; do sleep 0.1; done; echo ended; exit 7"
