@@ -39,7 +39,7 @@ static int read_admin_group(struct invocation *call, const char *value, struct e
     return 0;
 }
 
-static int read_attempt(struct invocation *call, const char *value, struct error *err)
+int args_read_attempt(struct invocation *call, const char *value, struct error *err)
 {
     return text_to_count(value, &call->attempt) && call->attempt
                ? 0
@@ -55,7 +55,7 @@ static const struct option options[] = {
     {TAKES_FILES, "--filename", "-f", "FILE", "a file, a folder, or - for stdin; may be repeated",
      read_file},
     {TAKES_FOLLOW, "--attempt", NULL, "N", "that attempt's output (default: the latest's)",
-     read_attempt},
+     args_read_attempt},
     {TAKES_FOLLOW, "--tail", NULL, "N", "only the last N lines", read_tail},
     /* By habit from docker and kubectl. Input and a terminal are passed on wherever there are any.
      */

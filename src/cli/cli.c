@@ -49,9 +49,10 @@ static const struct command *find_command(char **words)
 static char **without_noun(char **words)
 {
     static const char *const lists[][3] = {{"projects", "project", "list"},
-                                           {"nodes", "node", "list"}};
+                                           {"nodes", "get", "node"}};
     bool lists_things = text_equal(words[0], "list") || text_equal(words[0], "get");
-    bool names_one = text_equal(words[0], "describe") && words[1] && words[2] && words[2][0] != '-';
+    bool names_one = (text_equal(words[0], "describe") || text_equal(words[0], "top")) &&
+                     words[1] && words[2] && words[2][0] != '-';
 
     for (size_t i = 0; lists_things && i < ARRAY_LEN(lists); i++) {
         if (text_equal(words[1], lists[i][0])) {

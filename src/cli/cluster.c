@@ -1,10 +1,23 @@
-/* `cluster-info` and `node`. */
+/* `cluster-info`, `get node` and `node`. */
+#include "cli/cards.h"
 #include "cli/command.h"
+#include "cli/use.h"
 
 #include <inttypes.h>
 #include <strings.h>
 
 #define BAR_WIDTH 20
+
+const struct option cluster_flags[] = {
+    {0, "--show-gpu-allocation", .help = "who has booked what of each GPU, and what they use",
+     .key = "occupants"},
+    {0},
+};
+
+const struct option node_flags[] = {
+    {0, "--show-workloads", .help = "its jobs, and which of them share a GPU", .key = "occupants"},
+    {0},
+};
 
 static struct word bar(int64_t part, int64_t whole)
 {
@@ -12,14 +25,6 @@ static struct word bar(int64_t part, int64_t whole)
 
     return word_format("[%.*s%.*s]", filled, "####################", BAR_WIDTH - filled,
                        "....................");
-}
-
-static void add_instances(struct buf *note, const json_t *instances)
-{
-    buf_join(note, "; ", "in MIG mode");
-    for (size_t i = 0; i < json_array_size(instances); i++)
-        buf_printf(note, "%s%s", i ? ", " : ": ",
-                   json_text_at(json_array_get(instances, i), "profile"));
 }
 
 static void print_strangers(const json_t *gpus)
@@ -51,18 +56,7 @@ static void add_gpu(struct table *table, const json_t *gpu)
     int64_t booked = json_int_at(gpu, "booked_mib"), usable = json_int_at(gpu, "usable_mib");
     auto_buf struct buf note = {0};
 
-    buf_puts(&note, json_text_at(gpu, "problem"));
-    if (json_flag_at(gpu, "excluded"))
-        buf_join(&note, "; ", "excluded");
-    if (json_int_at(gpu, "lent_mib") > 0)
-        buf_join(&note, "; ",
-                 word_format("%" PRId64 " MiB lent", json_int_at(gpu, "lent_mib")).text);
-    if (json_flag_at(gpu, "display"))
-        buf_join(&note, "; ", "drives a display");
-    if (json_flag_at(gpu, "mig"))
-        add_instances(&note, json_at(gpu, "partitions.instances"));
-    if (json_flag_at(gpu, "exclusive"))
-        buf_join(&note, "; ", "cannot be shared");
+    cards_add_note(&note, gpu);
     table_add(table, PLAIN, "%" PRId64, json_int_at(gpu, "index"));
     table_add(table, PLAIN, "%s", json_text_at(gpu, "model"));
     table_add(table, CYAN, "%s", bar(booked, usable).text);
@@ -75,70 +69,123 @@ static void add_gpu(struct table *table, const json_t *gpu)
 void node_print(const json_t *node)
 {
     const json_t *gpus = json_at(node, "gpus");
-    const char *problem = json_text_at(node, "gpu_problem");
-    auto_buf struct buf taints = {0};
     struct table table = {0};
+    struct page page = {0};
 
-    for (size_t i = 0; i < json_array_size(json_at(node, "taints")); i++)
-        buf_join(&taints, ", ", json_string_value(json_array_get(json_at(node, "taints"), i)));
-    output_line("%s%s: %s of %s cores and %s of %s memory booked", json_text_at(node, "name"),
-                json_flag_at(node, "simulated") ? " (simulated)" : "",
-                quantity_format_thousandths(json_int_at(node, "cpu.booked_millis")).text,
-                quantity_format_thousandths(json_int_at(node, "cpu.total_millis")).text,
-                quantity_approximate_bytes(json_int_at(node, "memory.booked_bytes")).text,
-                quantity_approximate_bytes(json_int_at(node, "memory.total_bytes")).text);
-    if (taints.length)
-        output_line("Taints: %s", taints.data);
-    if (json_array_size(gpus) == 0) {
-        output_line("No GPU%s%s. To simulate some, see GPUSLICE_SIMULATE in: gpuslice --help",
-                    *problem ? ": " : "", problem);
-        return;
-    }
-    table_head(&table, "GPU\tMODEL\tBOOKED\tMIB\tUSED\tJOBS\tNOTE");
+    cards_add_node(&page, node);
+    page_flush(&page);
+    if (json_array_size(gpus))
+        table_head(&table, "GPU\tMODEL\tBOOKED\tMIB\tUSED\tJOBS\tNOTE");
     for (size_t i = 0; i < json_array_size(gpus); i++)
         add_gpu(&table, json_array_get(gpus, i));
     table_flush(&table);
     print_strangers(gpus);
 }
 
+static bool shows_occupants(const struct invocation *call)
+{
+    return json_flag_at(call->fields, "occupants");
+}
+
+static int fetch(struct invocation *call, json_t **ret_cluster, struct error *err)
+{
+    return shows_occupants(call)
+               ? cards_fetch(&call->client, ret_cluster, err)
+               : client_call(&call->client, "GET", "cluster", NULL, ret_cluster, err);
+}
+
+static void print_node_as_asked(const struct invocation *call, const json_t *node)
+{
+    struct page page = {0};
+
+    if (!shows_occupants(call)) {
+        node_print(node);
+        return;
+    }
+    cards_add_node(&page, node);
+    cards_add_gpus(&page, node, CARDS_WITH_ROWS, call->client.home.shared);
+    if (json_array_size(json_at(node, "gpus")))
+        page_add_line(&page, DIM, "%s", use_bar_legend(!output_takes_utf8()).text);
+    page_flush(&page);
+}
+
 int command_cluster_info(struct invocation *call, struct error *err)
 {
     auto_json json_t *cluster = NULL;
 
-    if (client_call(&call->client, "GET", "cluster", NULL, &cluster, err) < 0)
+    if (fetch(call, &cluster, err) < 0)
         return error_result(err);
+    json_object_del(cluster, "running");
     if (output_data(call->format, cluster))
         return EXIT_DONE;
     for (size_t i = 0; i < json_array_size(json_at(cluster, "nodes")); i++)
-        node_print(json_array_get(json_at(cluster, "nodes"), i));
+        print_node_as_asked(call, json_array_get(json_at(cluster, "nodes"), i));
     output_line("Jobs: %" PRId64 " running, %" PRId64 " waiting",
                 json_int_at(cluster, "workloads.running"),
                 json_int_at(cluster, "workloads.pending"));
     return EXIT_DONE;
 }
 
+static void print_node_in_full(const struct invocation *call, const json_t *node)
+{
+    const json_t *running = json_at(node, "running");
+    auto_buf struct buf labels = {0};
+    struct page page = {0};
+    const char *key;
+    json_t *value;
+
+    json_object_foreach(json_at(node, "labels"), key, value)
+        buf_printf(&labels, " %s=%s", key, json_string_value(value));
+    print_node_as_asked(call, node);
+    page_add_line(&page, PLAIN, "Labels:%s", buf_text(&labels));
+    if (running) {
+        page_add_line(&page, PLAIN, "Jobs: %zu running%s", json_array_size(running),
+                      json_array_size(running) ? " (used/requested)" : "");
+        cards_add_jobs(&page, running, call->client.home.shared);
+    }
+    page_flush(&page);
+}
+
+static int refuse_node(const json_t *nodes, const char *name, struct error *err)
+{
+    if (json_array_size(nodes) == 1)
+        return error_refuse(err, ENOENT, "there is no node \"%.100s\". This one is called %s.",
+                            name, json_text_at(json_array_get(nodes, 0), "name"));
+    return error_refuse(err, ENOENT, "there is no node \"%.100s\". See: gpuslice node list", name);
+}
+
+/* All of them if `name` is NULL. */
+static int show_nodes(struct invocation *call, const char *name, struct error *err)
+{
+    auto_json json_t *cluster = NULL, *chosen = json_array();
+    json_t *node;
+    size_t i;
+
+    if (fetch(call, &cluster, err) < 0)
+        return error_result(err);
+    json_array_foreach(json_at(cluster, "nodes"), i, node) {
+        if (name && strcasecmp(name, json_text_at(node, "name")) != 0)
+            continue;
+        if (shows_occupants(call))
+            json_put(node, "running", cards_workloads_on(cluster, node));
+        json_array_append(chosen, node);
+    }
+    if (name && !json_array_size(chosen))
+        return refuse_node(json_at(cluster, "nodes"), name, err);
+    if (!output_data(call->format, name ? json_array_get(chosen, 0) : chosen))
+        json_array_foreach(chosen, i, node)
+            print_node_in_full(call, node);
+    return EXIT_DONE;
+}
+
 int command_node_list(struct invocation *call, struct error *err)
 {
-    auto_json json_t *cluster = NULL;
+    return show_nodes(call, NULL, err);
+}
 
-    if (client_call(&call->client, "GET", "cluster", NULL, &cluster, err) < 0)
-        return error_result(err);
-
-    const json_t *nodes = json_at(cluster, "nodes");
-
-    if (output_data(call->format, nodes))
-        return EXIT_DONE;
-    for (size_t i = 0; i < json_array_size(nodes); i++) {
-        auto_buf struct buf labels = {0};
-        const char *key;
-        json_t *value;
-
-        json_object_foreach(json_at(json_array_get(nodes, i), "labels"), key, value)
-            buf_printf(&labels, " %s=%s", key, json_string_value(value));
-        node_print(json_array_get(nodes, i));
-        output_line("Labels:%s", buf_text(&labels));
-    }
-    return EXIT_DONE;
+int command_get_node(struct invocation *call, struct error *err)
+{
+    return show_nodes(call, call->words.count ? call->words.items[0] : NULL, err);
 }
 
 static int find_gpu(const json_t *nodes, const char *word, const char **ret_uuid, struct error *err)

@@ -80,6 +80,7 @@ extern const size_t n_commands;
 /* args.c */
 int args_parse(struct invocation *call, char **arguments, struct error *err);
 void args_print_help(const struct command *command);
+value_reader args_read_attempt;
 
 /* submit.c. Adds to the spec what only this process knows, checks it, and makes the document that
  * the API takes. `folder` is what relative paths start from, or NULL for the current folder. */
@@ -108,9 +109,9 @@ void node_print(const json_t *node);
 
 extern const struct option simulate_flags[], estimate_flags[];
 
-/* report.c */
-extern const struct option report_flags[];
-command_handler command_report;
+/* The views and the report. */
+extern const struct option list_flags[], top_flags[], cluster_flags[], node_flags[], report_flags[];
+command_handler command_top, command_get_node, command_report;
 
 /* metrics.c */
 extern const struct option metrics_flags[];

@@ -28,8 +28,15 @@ const struct command commands[] = {
      TAKES_FILES | TAKES_SPEC | TAKES_OUTPUT | TAKES_QUIET},
     {"list", command_list, "[PATTERN] [flags]", "Show the jobs that are waiting or running", NULL,
      "gpuslice list\n"
+     "gpuslice list --show-resources\n"
      "gpuslice list 'sweep-*' --all -o json",
-     TAKES_PROJECT | TAKES_ALL | TAKES_OUTPUT | TAKES_QUIET, 0, 1},
+     TAKES_PROJECT | TAKES_ALL | TAKES_OUTPUT | TAKES_QUIET, 0, 1, list_flags},
+    {"top", command_top, "[NAME] [flags]", "Watch what the GPUs and jobs use, or one job's history",
+     "It is live on a terminal, where q quits. Piped, or for a finished job, it prints once.",
+     "gpuslice top\n"
+     "gpuslice top bert\n"
+     "gpuslice top bert --attempt 1 -o json",
+     TAKES_PROJECT | TAKES_OUTPUT, 0, 1, top_flags},
     {"describe project", command_describe_project, "NAME [flags]",
      "Show a project's quota, use and fair share", NULL, "gpuslice describe project vision",
      TAKES_OUTPUT, 1, 1},
@@ -42,6 +49,8 @@ const struct command commands[] = {
      "Print a workload in a form that `apply` takes", NULL,
      "gpuslice get workload bert -o yaml > bert.yaml", TAKES_ALL | TAKES_OUTPUT | TAKES_PROJECT, 0,
      1},
+    {"get node", command_get_node, "[NODE] [flags]", "Show a machine, and who is on its GPUs", NULL,
+     "gpuslice get node lab1 --show-workloads", TAKES_OUTPUT, 0, 1, node_flags},
     {"logs", command_logs, "NAME [flags]", "Print a job's output", NULL,
      "gpuslice logs -f bert\n"
      "gpuslice logs 'sweep[7]' --attempt 1 --tail 20",
@@ -85,8 +94,9 @@ const struct command commands[] = {
      TAKES_PROJECT | TAKES_OUTPUT | TAKES_QUIET, 1, ANY},
     {"cluster-info", command_cluster_info, "[flags]", "Show the GPUs, and how much is booked", NULL,
      "gpuslice cluster-info\n"
+     "gpuslice cluster-info --show-gpu-allocation\n"
      "GPUSLICE_SIMULATE=A100:2 gpuslice cluster-info",
-     TAKES_OUTPUT},
+     TAKES_OUTPUT, .flags = cluster_flags},
     {"advise", command_advise, "NAME [flags]", "Say what a job should ask for, from its runs",
      "`submit --auto-size` applies the same advice by itself.",
      "gpuslice advise bert\n"

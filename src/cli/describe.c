@@ -1,6 +1,7 @@
 #include "base/clock.h"
 #include "cli/command.h"
 #include "cli/phrase.h"
+#include "cli/use.h"
 
 #include <inttypes.h>
 #include <time.h>
@@ -34,14 +35,20 @@ static void add_words(struct table *table, const char *label, const json_t *list
     add(table, label, buf_text(&line));
 }
 
-static void add_time(struct table *table, const char *label, const char *stamp)
+static struct word local_time(const char *stamp)
 {
     time_t seconds = clock_parse(stamp) / 1000;
+    struct word local = {""};
     struct tm parts;
-    char text[64];
 
-    if (seconds && strftime(text, sizeof(text), "%F %T %Z", localtime_r(&seconds, &parts)))
-        add(table, label, text);
+    if (seconds)
+        strftime(local.text, sizeof(local.text), "%F %T %Z", localtime_r(&seconds, &parts));
+    return local;
+}
+
+static void add_time(struct table *table, const char *label, const char *stamp)
+{
+    add(table, label, local_time(stamp).text);
 }
 
 static void add_path(struct table *table, const char *label, const json_t *value)
@@ -71,6 +78,38 @@ static void add_bounds(struct table *table, const char *label, struct bounds bou
     else
         table_add(table, PLAIN, "%s booked, limit %s%s", format(bounds.request).text,
                   format(bounds.limit).text, means.text);
+}
+
+/* "2Gi now, 3Gi at its peak". `so_far` is the path of the second figure. */
+static void add_use(struct table *table, const char *label, const json_t *workload,
+                    use_format *format, const char *now, const char *so_far)
+{
+    const json_t *usage = json_at(workload, "usage");
+    auto_buf struct buf line = {0};
+
+    if (!json_is_object(usage))
+        return;
+    if (phrase_state(workload) == STATE_RUNNING && json_int_at(usage, now) >= 0)
+        buf_printf(&line, "%s now", format(json_int_at(usage, now)).text);
+    else if (phrase_state(workload) == STATE_RUNNING && json_int_at(usage, so_far) >= 0)
+        buf_puts(&line, "unknown now");
+    if (json_int_at(usage, so_far) >= 0)
+        buf_join(&line, ", ",
+                 word_format("%s %s", format(json_int_at(usage, so_far)).text,
+                             strstr(so_far, "peak") ? "at its peak" : "on average")
+                     .text);
+    add(table, label, line.length ? line.data : "unknown");
+}
+
+static void add_host_use(struct table *table, const json_t *workload)
+{
+    int64_t busy_millis = json_int_at(workload, "usage.cpu.busy_millis");
+
+    add_use(table, "Cores used", workload, use_cores, "cpu.millis", "cpu.mean_millis");
+    if (busy_millis >= 0)
+        add(table, "", word_format("%s at the 90th percentile", use_cores(busy_millis).text).text);
+    add_use(table, "Memory used", workload, use_bytes, "memory.bytes", "memory.peak_bytes");
+    add_use(table, "Disk used", workload, use_bytes, "disk.bytes", "disk.peak_bytes");
 }
 
 static void add_host_resources(struct table *table, const json_t *workload)
@@ -178,8 +217,18 @@ static void add_gpus(struct table *table, const json_t *workload)
                        json_int_at(booking, "used_mib") - json_int_at(booking, "request_mib"));
         if (json_int_at(booking, "peak_mib") >= 0)
             buf_printf(&line, "; peak %" PRId64 " MiB", json_int_at(booking, "peak_mib"));
+        if (json_array_size(gpus) > 1 && json_int_at(booking, "utilization") >= 0)
+            buf_printf(&line, "; %" PRId64 "%% busy", json_int_at(booking, "utilization"));
         add(table, "", line.data);
     }
+    if (json_int_at(workload, "resources.gpu.count") <= 0)
+        return;
+    if (json_is_object(json_at(workload, "usage")))
+        add_use(table, "GPU Utilization", workload, use_percent, "gpu.utilization",
+                "gpu.mean_utilization");
+    else
+        add(table, "GPU Utilization",
+            phrase_is_array(workload) ? "see each member" : "none, since it is not running");
 }
 
 static void add_shares(struct table *table, const json_t *workload)
@@ -197,15 +246,46 @@ static void add_shares(struct table *table, const json_t *workload)
     add(table, "Compute shares", meaning);
 }
 
+static struct word alert_state(const json_t *alert)
+{
+    struct word at = local_time(json_text_at(alert, "at"));
+
+    if (alert_is_firing(alert))
+        return word_format(", firing since %s", at.text);
+    if (*json_text_at(alert, "state"))
+        return word_format(", resolved %s", local_time(json_text_at(alert, "resolved_at")).text);
+    return word_format("%s%s", *at.text ? ", " : "", at.text);
+}
+
 static void add_alerts(struct table *table, const json_t *alerts)
 {
     for (size_t i = 0; i < json_array_size(alerts); i++) {
         const json_t *alert = json_array_get(alerts, i);
 
         table_add(table, BOLD, "%s", i ? "" : "Alerts:");
-        table_add(table, YELLOW, "%s (attempt %" PRId64 "): %s", json_text_at(alert, "kind"),
-                  json_int_at(alert, "attempt"), json_text_at(alert, "message"));
+        table_add(table, text_equal(json_text_at(alert, "state"), "resolved") ? PLAIN : YELLOW,
+                  "%s (attempt %" PRId64 ")%s: %s", json_text_at(alert, "kind"),
+                  json_int_at(alert, "attempt"), alert_state(alert).text,
+                  json_text_at(alert, "message"));
     }
+}
+
+static void add_watches(struct table *table, const json_t *workload)
+{
+    int64_t low = json_int_at(workload, "alert_on_gpu_utilization_low"),
+            high = json_int_at(workload, "alert_on_memory_usage_high"),
+            idle_ms = json_int_at(workload, "idle_timeout_ms");
+    auto_buf struct buf rules = {0};
+
+    if (low >= 0)
+        buf_printf(&rules, "GPU utilization below %" PRId64 "%%", low);
+    if (high >= 0)
+        buf_join(&rules, ", or ", word_format("memory above %" PRId64 "%%", high).text);
+    add(table, "Alerts on", buf_text(&rules));
+    if (idle_ms >= 0)
+        add(table, "Idle timeout", quantity_format_duration(idle_ms).text);
+    if (json_flag_at(workload, "auto_size"))
+        add(table, "Auto-size", "on");
 }
 
 static void add_priority(struct table *table, const json_t *workload)
@@ -249,6 +329,8 @@ void describe_print(const json_t *workload)
     add_gpus(&table, workload);
     add_shares(&table, workload);
     add_host_resources(&table, workload);
+    add_host_use(&table, workload);
+    add_watches(&table, workload);
     add_batch(&table, workload);
     add(&table, "Node", json_text_at(workload, "node"));
     add_number(&table, "Process", json_int_at(workload, "pid"));

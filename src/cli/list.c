@@ -1,22 +1,42 @@
 #include "cli/command.h"
 #include "cli/phrase.h"
+#include "cli/use.h"
 
 #include <inttypes.h>
+
+const struct option list_flags[] = {
+    {0, "--show-resources", .help = "what each job uses, against what it asked for", .key = "use"},
+    {0},
+};
+
+/* Unlike a condition, an event never resolves. Gives "" if there was none. */
+static const char *latest_event(const json_t *workload)
+{
+    const json_t *alerts = json_at(workload, "alerts");
+
+    for (size_t i = json_array_size(alerts); i-- > 0;)
+        if (!*json_text_at(json_array_get(alerts, i), "state"))
+            return json_text_at(json_array_get(alerts, i), "kind");
+    return "";
+}
 
 static void add_note(struct table *table, const json_t *workload)
 {
     const char *reason = json_text_at(workload, "reason");
-    const json_t *alerts = json_at(workload, "alerts");
     int64_t exit_code = json_int_at(workload, "exit_code");
+    auto_buf struct buf firing = {0};
 
-    if (phrase_state(workload) == STATE_PENDING || text_equal(reason, "Pulling") ||
-        (phrase_state(workload) == STATE_RUNNING && json_is_object(json_at(workload, "members"))))
+    use_add_firing_alerts(&firing, workload);
+    if (firing.length && !*reason)
+        table_add(table, YELLOW, "%s", firing.data);
+    else if (phrase_state(workload) == STATE_PENDING || text_equal(reason, "Pulling") ||
+             (phrase_state(workload) == STATE_RUNNING &&
+              json_is_object(json_at(workload, "members"))))
         table_add(table, PLAIN, "%s", json_text_at(workload, "message"));
     else if (phrase_state(workload) == STATE_FAILED && exit_code > 0)
         table_add(table, PLAIN, "%s (status %" PRId64 ")", reason, exit_code);
-    else if (!*reason && json_array_size(alerts))
-        table_add(table, YELLOW, "alert: %s",
-                  json_text_at(json_array_get(alerts, json_array_size(alerts) - 1), "kind"));
+    else if (!*reason && *latest_event(workload))
+        table_add(table, YELLOW, "alert: %s", latest_event(workload));
     else if (!*reason && json_flag_at(workload, "over_quota"))
         table_add(table, YELLOW, "above quota");
     else if (!*reason)
@@ -28,7 +48,7 @@ static void add_note(struct table *table, const json_t *workload)
 
 /* Those that would be the same in every row are left out. */
 struct columns {
-    bool owner, project, simulated;
+    bool owner, project, simulated, use;
 };
 
 static void add_row(struct table *table, const json_t *workload, struct columns columns)
@@ -41,19 +61,21 @@ static void add_row(struct table *table, const json_t *workload, struct columns 
         table_add(table, PLAIN, "%s", json_text_at(workload, "project"));
     table_add(table, phrase_colour(workload), "%s", json_text_at(workload, "state"));
     table_add(table, PLAIN, "%s", phrase_gpu_request(workload).text);
-    table_add(table, PLAIN, "%s",
-              quantity_format_cpu(json_int_at(workload, "resources.cpu.request_millis")).text);
-    table_add(
-        table, PLAIN, "%s",
-        quantity_approximate_bytes(json_int_at(workload, "resources.memory.request_bytes")).text);
+    if (columns.use) {
+        use_add_cells(table, workload);
+    } else {
+        table_add(table, PLAIN, "%s",
+                  quantity_format_cpu(json_int_at(workload, "resources.cpu.request_millis")).text);
+        table_add(table, PLAIN, "%s",
+                  use_bytes(json_int_at(workload, "resources.memory.request_bytes")).text);
+    }
     table_add(table, PLAIN, "%s", phrase_place(workload).text);
     table_add(table, PLAIN, "%s", phrase_elapsed(workload).text);
     add_note(table, workload);
 }
 
-static void print_table(const json_t *list, bool shared)
+static void print_table(const json_t *list, struct columns columns)
 {
-    struct columns columns = {.owner = shared};
     struct table table = {0};
 
     for (size_t i = 0; i < json_array_size(list); i++) {
@@ -63,9 +85,10 @@ static void print_table(const json_t *list, bool shared)
         columns.project |= !text_equal(json_text_at(workload, "project"), SPEC_DEFAULT_PROJECT);
     }
     table_head(&table,
-               word_format("ID\tNAME\t%s%sSTATE\tGPU%s\tCPU\tMEMORY\tON\tTIME\tNOTE",
+               word_format("ID\tNAME\t%s%sSTATE\tGPU%s\t%s\tON\tTIME\tNOTE",
                            columns.owner ? "OWNER\t" : "", columns.project ? "PROJECT\t" : "",
-                           columns.simulated ? " (simulated)" : "")
+                           columns.simulated ? " (simulated)" : "",
+                           columns.use ? USE_HEADINGS : "CPU\tMEMORY")
                    .text);
     for (size_t i = 0; i < json_array_size(list); i++)
         add_row(&table, json_array_get(list, i), columns);
@@ -87,7 +110,13 @@ int command_list(struct invocation *call, struct error *err)
         for (size_t i = 0; i < json_array_size(list); i++)
             output_line("%" PRId64, json_int_at(json_array_get(list, i), "id"));
     } else if (json_array_size(list)) {
-        print_table(list, call->client.home.shared);
+        print_table(list, (struct columns){.owner = call->client.home.shared,
+                                           .use = json_flag_at(call->fields, "use")});
+        if (json_flag_at(call->fields, "use"))
+            output_line("Used/requested; ? is unknown.%s",
+                        call->all ? " A finished job shows its peak memory and disk, and its mean "
+                                    "cores and utilization."
+                                  : "");
     } else {
         output_line("No %sjobs%s%s%s.%s", call->all ? "" : "unfinished ", pattern ? " match " : "",
                     pattern ? pattern : "",

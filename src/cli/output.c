@@ -128,9 +128,11 @@ struct line {
     size_t padding; /* waits for something to follow it, so that no line ends in spaces */
 };
 
+/* A cut is marked, or the start of a number would pass for the whole. */
 static void add_fitting(struct line *line, const char *printable)
 {
-    size_t width = line->page->width ? line->page->width : SIZE_MAX;
+    size_t width = line->page->width;
+    bool is_cut = width && line->columns + text_columns(printable) > width;
 
     for (size_t length; *printable; printable += length) {
         char character[8] = "";
@@ -141,9 +143,12 @@ static void add_fitting(struct line *line, const char *printable)
 
         size_t columns = text_columns(character);
 
-        line->columns += columns;
-        if (line->columns > width)
+        if (is_cut && line->columns + columns >= width) {
+            buf_puts(&line->text, line->page->ascii ? ">" : "…");
+            line->columns = width;
             return;
+        }
+        line->columns += columns;
         if (length > 1 && line->page->ascii)
             buf_add(&line->text, "??", columns);
         else
@@ -179,29 +184,47 @@ void page_add_line(struct page *page, enum colour colour, const char *format, ..
     strv_take(&page->lines, buf_take(&line.text));
 }
 
+void page_add_paragraph(struct page *page, enum colour colour, const char *text)
+{
+    auto_strv struct strv words = strv_split(text, " ");
+    auto_buf struct buf line = {0};
+
+    for (size_t i = 0; i < words.count; i++) {
+        buf_join(&line, " ", words.items[i]);
+        if (i + 1 == words.count ||
+            (page->width &&
+             text_columns(line.data) + 1 + text_columns(words.items[i + 1]) > page->width)) {
+            page_add_line(page, colour, "%s", line.data);
+            buf_clear(&line);
+        }
+    }
+}
+
+static size_t needed_width(const size_t *widths, size_t n_columns)
+{
+    size_t total = min_i64(widths[n_columns - 1], LAST_COLUMN_WIDTH + COLUMN_GAP);
+
+    for (size_t i = 0; i + 1 < n_columns; i++)
+        total += widths[i];
+    return total - COLUMN_GAP;
+}
+
 /* Each has its gap in it, so that 0 is left for a column that is not shown. */
 static size_t *column_widths(const struct table *table, size_t room, const char *spare)
 {
     auto_strv struct strv spares = strv_split(spare, "\t");
-    size_t *widths = xcalloc(table->n_columns, sizeof(*widths)), total = 0;
+    size_t *widths = xcalloc(table->n_columns, sizeof(*widths));
 
     for (size_t i = 0; i < table->cells.count; i++) {
         size_t *width = &widths[i % table->n_columns];
 
         *width = max_i64(*width, text_columns(table->cells.items[i]) + COLUMN_GAP);
     }
-    for (size_t i = 0; i < table->n_columns; i++)
-        total += i + 1 < table->n_columns
-                     ? widths[i]
-                     : (size_t)min_i64(widths[i] - COLUMN_GAP, LAST_COLUMN_WIDTH);
-    for (size_t i = 0; i < spares.count && room && total > room; i++) {
-        for (size_t column = 0; column < table->n_columns; column++) {
-            if (text_equal(table->cells.items[column], spares.items[i])) {
-                total -= widths[column];
+    for (size_t i = 0; i < spares.count && room && needed_width(widths, table->n_columns) > room;
+         i++)
+        for (size_t column = 0; column < table->n_columns; column++)
+            if (text_equal(table->cells.items[column], spares.items[i]))
                 widths[column] = 0;
-            }
-        }
-    }
     return widths;
 }
 

@@ -63,6 +63,9 @@ struct page {
 void page_add_line(struct page *page, enum colour colour, const char *format, ...)
     PRINTF_LIKE(3, 4);
 
+/* Broken between words to fit. An empty one adds nothing. */
+void page_add_paragraph(struct page *page, enum colour colour, const char *text);
+
 /* Empties the table. While it is too wide, it loses the columns whose headings are in `spare`,
  * in that order and with tabs between them. Its last column is cut instead. */
 void page_add_table(struct page *page, struct table *table, const char *spare);

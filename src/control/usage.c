@@ -126,6 +126,8 @@ void usage_sweep(struct control *control)
     if (store_sweep_curves(control->store, now_ms - settings->history_retention_ms,
                            settings->history_limit_bytes, &err) < 0)
         log_line("cannot drop old samples: %s", err.message);
+    if (store_sweep_spending(control->store, now_ms, settings->report_retention_ms, &err) < 0)
+        log_line("cannot drop old GPU-hours: %s", err.message);
     event_add(control->sweep_event, &(struct timeval){.tv_sec = SWEEP_INTERVAL_S});
 }
 

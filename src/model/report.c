@@ -17,6 +17,7 @@ struct report {
     const struct report_query *query;
     struct row *rows;
     size_t n_rows;
+    json_t *row_of;       /* by the keys joined: an index into the rows */
     struct row totals[2]; /* of real GPUs, and of simulated ones */
     json_t *price_of;     /* by model: an index into the query's prices, or UNSET */
 };
@@ -25,7 +26,8 @@ struct report *report_new(const struct report_query *query)
 {
     struct report *report = xcalloc(1, sizeof(*report));
 
-    *report = (struct report){query, .totals[1].simulated = true, .price_of = json_object()};
+    *report = (struct report){query, .totals[1].simulated = true, .row_of = json_object(),
+                              .price_of = json_object()};
     return report;
 }
 
@@ -37,6 +39,7 @@ void report_free(struct report *report)
         for (size_t key = 0; key < REPORT_N_KEYS; key++)
             free(report->rows[i].keys[key]);
     free(report->rows);
+    json_decref(report->row_of);
     json_decref(report->price_of);
     free(report);
 }
@@ -88,16 +91,6 @@ static void count(struct row *row, const struct spending *spent, const struct pr
     row->wasted_cost += (double)wasted_us * per_us;
 }
 
-static bool continues_row(const struct report *report, const struct report_part *part)
-{
-    const struct row *last = report->n_rows ? &report->rows[report->n_rows - 1] : NULL;
-
-    for (size_t key = 0; last && key < REPORT_N_KEYS; key++)
-        if (last->keys[key] && !text_equal(last->keys[key], part->keys[key]))
-            return false;
-    return last && last->simulated == part->simulated;
-}
-
 static void start_row(struct report *report, const struct report_part *part)
 {
     struct row row = {.simulated = part->simulated};
@@ -112,16 +105,25 @@ static void start_row(struct report *report, const struct report_part *part)
 int report_add(struct report *report, const struct report_part *part, struct error *err)
 {
     const struct price *price = price_of(report, part->keys[REPORT_MODEL]);
+    auto_buf struct buf joined = {0};
 
-    if (!continues_row(report, part)) {
-        if (report->n_rows == REPORT_MAX_ROWS)
-            return error_invalid(err,
-                                 "a report has at most %d rows. Take a shorter period, or add up "
-                                 "by fewer things.",
-                                 REPORT_MAX_ROWS);
+    buf_puts(&joined, part->simulated ? "simulated" : "real");
+    for (size_t i = 0; i < report->query->n_by; i++)
+        buf_join(&joined, "\xff", part->keys[report->query->by[i]]);
+
+    const json_t *known = json_object_get(report->row_of, joined.data);
+    json_int_t index = known ? json_integer_value(known) : (json_int_t)report->n_rows;
+
+    if (index == REPORT_MAX_ROWS)
+        return error_invalid(err,
+                             "a report has at most %d rows. Take a shorter period, or add up by "
+                             "fewer things.",
+                             REPORT_MAX_ROWS);
+    if (!known) {
+        json_object_set_new_nocheck(report->row_of, joined.data, json_integer(index));
         start_row(report, part);
     }
-    count(&report->rows[report->n_rows - 1], &part->spending, price);
+    count(&report->rows[index], &part->spending, price);
     count(&report->totals[part->simulated], &part->spending, price);
     return 0;
 }

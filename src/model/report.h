@@ -54,10 +54,9 @@ int report_read_period(struct report_query *query, const char *since, const char
                        int64_t now_ms, struct error *err);
 int report_read_keys(struct report_query *query, const char *text, struct error *err);
 int report_add_prices(struct report_query *query, const char *text, struct error *err);
-bool report_is_by(const struct report_query *query, enum report_key key);
 const char *report_key_name(enum report_key key);
 
-/* The sum for one model of card in one row. Keys that the report is not by are "". */
+/* What one name spent on one model of card, in one hour or day. */
 struct report_part {
     const char *keys[REPORT_N_KEYS];
     bool simulated;
@@ -70,6 +69,6 @@ struct report;
 NEVER_NULL struct report *report_new(const struct report_query *query);
 void report_free(struct report *report);
 
-/* The parts of a row must come one after the other. Refuses a row beyond REPORT_MAX_ROWS. */
+/* Refuses a row beyond REPORT_MAX_ROWS. */
 int report_add(struct report *report, const struct report_part *part, struct error *err);
 NEVER_NULL json_t *report_to_json(struct report *report, int64_t kept_since_ms);

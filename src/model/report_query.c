@@ -130,7 +130,7 @@ const char *report_key_name(enum report_key key)
     return key_names[key][0];
 }
 
-bool report_is_by(const struct report_query *query, enum report_key key)
+static bool is_by(const struct report_query *query, enum report_key key)
 {
     for (size_t i = 0; i < query->n_by; i++)
         if (query->by[i] == key)
@@ -160,7 +160,7 @@ int report_read_keys(struct report_query *query, const char *text, struct error 
             return refuse(err, "by", list,
                           "expected any of project, user, name, model and day, with commas "
                           "between them.");
-        if (!report_is_by(query, key))
+        if (!is_by(query, key))
             query->by[query->n_by++] = key;
     }
     return 0;

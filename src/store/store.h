@@ -85,7 +85,7 @@ struct report_query;
 int store_sum_spending(struct store *store, const struct report_query *asked, struct report *report,
                        struct error *err);
 
-/* Rolls old hours into days, and deletes what is older still. Needs a transaction. */
+/* Rolls old hours into days, and deletes what is older still, in a transaction of its own. */
 int store_sweep_spending(struct store *store, int64_t now_ms, int64_t retention_ms,
                          struct error *err);
 

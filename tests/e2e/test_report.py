@@ -10,6 +10,7 @@ from datetime import datetime, timedelta, timezone
 import pytest
 import yaml
 
+from support import GIB, eventually
 from support.server import Gpuslice
 
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
@@ -199,3 +200,39 @@ def test_simulated_hours_are_kept_apart(gs):
     assert "simulated" not in real and "2.00" not in real and "(simulated)" in simulated
     rows = csv.DictReader(io.StringIO(gs("report", "-o", "csv").stdout))
     assert [row["simulated"] for row in rows] == ["false", "true"]
+
+
+def test_old_hours_become_days_and_older_days_go(gs):
+    def stored():
+        with database(gs) as connection:
+            return [list(row) for row in connection.execute("SELECT * FROM spending")]
+
+    old, recent = TODAY - 100 * DAY, hour(TODAY - 90 * DAY + HOUR, booked=1)
+    figures = {"booked": 4, "used": 1, "busy": 2, "unmeasured": 0.5}
+    spend(gs, *(hour(old + at * HOUR, **figures) for at in (0, 1, 23, 30)), recent)
+    spend(gs, hour(old + HOUR, simulated=True, booked=1), hour(TODAY - 300 * DAY, booked=1))
+    days = gs.json("report", "--by", "day", "--since", "150d")["rows"]
+    for _ in range(2):
+        gs("server", "set", "report-retention", "200d")
+        assert stored() == [
+            hour(old, **{key: 3 * value for key, value in figures.items()}),
+            hour(old, simulated=True, booked=1),
+            hour(old + DAY, **figures),
+            recent,
+        ]
+    assert gs.json("report", "--by", "day", "--since", "150d")["rows"] == days
+    assert gs.json("report", "--since", f"{old:%F} 13:00")["since"].startswith(f"{old:%F}T00:00")
+    assert "report-retention" in gs("report", "--since", "250d").stderr
+
+
+def test_a_job_counts_as_it_runs_and_after_it_is_deleted(gs):
+    job = gs.cuda_job("half", "--gpu", "0.5")
+    job.use()
+    job.alloc(10 * GIB)
+    gs("run", "--", "true")
+    eventually(lambda: any(column(gs.json("report"), "used_gpu_hours")))
+    gs("delete", "half")
+    (row,) = gs.json("report", "--by", "name,model", "--price", "A100=1000")["rows"]
+    assert (row["name"], row["model"], row["simulated"]) == ("half", "A100 40G", True)
+    assert 0 < row["used_gpu_hours"] < 0.6 * row["booked_gpu_hours"]
+    assert row["cost"] == pytest.approx(1000 * row["booked_gpu_hours"], abs=1e-3)
