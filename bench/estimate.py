@@ -2,11 +2,12 @@
 """Holds `gpuslice estimate` against PyTorch on the CPU. It needs no GPU, and downloads no weights.
 
 `counts` builds each model on the meta device, and compares the number of parameters. `memory` runs
-models cut to a few layers, follows every tensor from its creation to its end, and compares the peak
-with `tensor_bytes`. That says nothing of CUDA's context, libraries or allocator.
+small models of each family, or those given, follows every tensor from its creation to its end, and
+compares the peak with `tensor_bytes`. That says nothing of CUDA's context, libraries or allocator.
 
     pip install torch transformers peft bitsandbytes
-    bench/estimate.py counts [CONFIG...] && bench/estimate.py memory
+    bench/estimate.py counts [CONFIG...]
+    bench/estimate.py memory [FAMILY or CONFIG...]
 """
 
 import argparse
@@ -72,11 +73,11 @@ MEASURED: dict[str, Config] = {
     "qwen3_moe": GQA | EXPERTS | {"num_experts": 16},
     "deepseek_v3": SMALL | LATENT | EXPERTS | {"n_routed_experts": 16, "first_k_dense_replace": 1}
     | {"num_key_value_heads": 8, "intermediate_size": 1792, "v_head_dim": 64},
-    "gpt2": SMALL | {"attn_pdrop": 0.0},
+    "gpt2": SMALL,
     "gpt_neox": SMALL | {"intermediate_size": 2048},
     "opt": SMALL | {"ffn_dim": 2048, "word_embed_proj_dim": 512},
     "bloom": SMALL,
-    "bert": SMALL | {"intermediate_size": 2048, "attention_probs_dropout_prob": 0.0},
+    "bert": SMALL | {"intermediate_size": 2048},
     "t5": SMALL | {"num_decoder_layers": LAYERS, "decoder_start_token_id": 0},
 }  # fmt: skip
 
@@ -119,6 +120,9 @@ def compare_counts(files: list[Path]) -> None:
     for title, config, text in cases:
         with torch.device("meta"):
             theirs = sum(p.numel() for p in build(config).parameters())
+        # T5's class always ties its head, until it loads a checkpoint that has one of its own.
+        if config.model_type == "t5" and not json.loads(text or "{}").get("tie_word_embeddings", 1):
+            theirs += config.vocab_size * config.d_model
         model = estimate(text or config.to_json_string(use_diff=False))["model"]
         verdict = (
             "exact" if model["parameters"] == theirs else f"{model['parameters'] / theirs - 1:+.4%}"
@@ -185,10 +189,21 @@ def dropout_as_on_cuda(
     return torch.native_dropout(tensor, p, True)[0] if training and p else tensor
 
 
+def in_fp32_as_on_cuda(function: Any) -> Any:
+    """Autocast widens more operations there than on the CPU."""
+
+    def widened(*args: Any) -> Any:
+        if torch.is_autocast_enabled("cpu"):
+            args = torch.utils._pytree.tree_map_only(torch.Tensor, torch.Tensor.float, args)
+        return function(*args)
+
+    return widened
+
+
 def quantize(model: Any) -> None:
     """What load_in_4bit does to a checkpoint."""
     for name, layer in list(model.named_modules()):
-        is_linear = isinstance(layer, torch.nn.Linear)
+        is_linear = isinstance(layer, torch.nn.Linear) and not name.endswith(".wo")  # as in T5
         if (
             is_linear or type(layer).__name__ == "Conv1D"
         ) and layer is not model.get_output_embeddings():
@@ -261,14 +276,25 @@ def measure(config: Any, plan: Any) -> int:
     return int(ledger.peak)
 
 
+def config_to_measure(name: str) -> Any:
+    if name in MEASURED:
+        config = transformers.AutoConfig.for_model(name, **MEASURED[name], num_hidden_layers=LAYERS)
+    else:
+        config = transformers.AutoConfig.from_pretrained(name)
+    # The CPU has no fused attention with dropout, as CUDA has.
+    for key in "attn_pdrop", "attention_dropout", "attention_probs_dropout_prob":
+        if hasattr(config, key):
+            setattr(config, key, 0.0)
+    return config
+
+
 def compare_memory(families: list[str], length: int) -> None:
     torch.nn.functional.dropout = dropout_as_on_cuda
+    torch.pow, torch.layer_norm = map(in_fp32_as_on_cuda, (torch.pow, torch.layer_norm))
     errors = []
     for family in families or MEASURED:
         for job in JOBS:
-            config = transformers.AutoConfig.for_model(
-                family, **MEASURED[family], num_hidden_layers=LAYERS
-            )
+            config = config_to_measure(family)
             # bitsandbytes quantizes linear layers, and transformers no longer keeps experts in those.
             if "qlora" in job and hasattr(config, "num_experts_per_tok"):
                 continue
@@ -291,7 +317,7 @@ def main() -> None:
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("counts").add_argument("configs", nargs="*", type=Path)
     memory = commands.add_parser("memory")
-    memory.add_argument("families", nargs="*", metavar="FAMILY", help=", ".join(MEASURED))
+    memory.add_argument("families", nargs="*", metavar="FAMILY|CONFIG", help=", ".join(MEASURED))
     memory.add_argument("--sequence-length", type=int, default=512)
     arguments = parser.parse_args()
     transformers.logging.set_verbosity_error()

@@ -30,6 +30,8 @@ const struct option estimate_flags[] = {
     {0, "--mode", NULL, "MODE", "inference (default), lora, qlora or training", .key = "mode"},
     {0, "--precision", NULL, "TYPE", "fp32, bf16, fp16, bf16-true, fp8, int8 or int4",
      .key = "precision"},
+    {0, "--quantization", NULL, "TYPE", "fp8, int8 or int4, with --precision for the rest",
+     .key = "quantization"},
     {0, "--batch-size", "-b", "N", "sequences at a time on a GPU (default: 1)",
      .key = "batch-size"},
     {0, "--sequence-length", NULL, "TOKENS", "prompt and answer (default: 2048; encoders: 512)",
@@ -51,7 +53,7 @@ const struct option estimate_flags[] = {
     ALIAS("--task", "mode"),
     ALIAS("--dtype", "precision"),
     ALIAS("--torch-dtype", "precision"),
-    ALIAS("--quantization", "precision"),
+
     ALIAS("--batch", "batch-size"),
     ALIAS("--micro-batch-size", "batch-size"),
     ALIAS("--max-num-seqs", "batch-size"),
@@ -288,6 +290,31 @@ static int read_model(struct estimate *estimate, const struct invocation *call, 
     return 0;
 }
 
+static int apply_quantization(struct estimate *estimate, enum precision quantization,
+                              struct checkpoint *checkpoint, struct error *err)
+{
+    struct plan *plan = &estimate->plan;
+    bool is_plain = plan->precision && !precision_is_quantized(plan->precision);
+
+    if (quantization && !precision_is_quantized(quantization))
+        return error_invalid(err, "--quantization takes fp8, int8 or int4. Try --precision %s.",
+                             choice_name(precision_names, quantization).text);
+    if (quantization && plan->precision && !is_plain && plan->precision != quantization)
+        return error_invalid(err, "--precision and --quantization disagree. Leave out one.");
+    if (quantization) {
+        checkpoint->dtype = is_plain ? plan->precision : checkpoint->dtype;
+        plan->precision = quantization;
+    } else if (checkpoint->quantization && is_plain && plan->mode != MODE_QLORA &&
+               plan->mode != MODE_TRAINING) {
+        strv_take(
+            &estimate->notes,
+            xasprintf(
+                "The weights are counted unpacked. To keep them as stored, add --quantization %s.",
+                choice_name(precision_names, checkpoint->quantization).text));
+    }
+    return 0;
+}
+
 static int apply_rule_of_thumb(struct estimate *estimate, json_t *fields, struct error *err)
 {
     auto_strv struct strv taken = strv_split("params config gpu method precision mode", " ");
@@ -316,6 +343,7 @@ int command_estimate(struct invocation *call, struct error *err)
     struct flags flags = {call->fields, err};
     struct checkpoint checkpoint = {0};
     int64_t parameters = flag_parameters(&flags);
+    enum precision quantization = flag_choice(&flags, "quantization", precision_names);
 
     estimate.method = flag_choice(&flags, "method", method_names) ?: METHOD_DETAILED;
     read_plan(&flags, &estimate.plan);
@@ -325,7 +353,8 @@ int command_estimate(struct invocation *call, struct error *err)
     if (estimate.method == METHOD_RULE_OF_THUMB) {
         if (apply_rule_of_thumb(&estimate, call->fields, err) < 0)
             return error_result(err);
-    } else if (plan_complete(&estimate.plan, &estimate.shape, &checkpoint, err) < 0 ||
+    } else if (apply_quantization(&estimate, quantization, &checkpoint, err) < 0 ||
+               plan_complete(&estimate.plan, &estimate.shape, &checkpoint, err) < 0 ||
                sum_in_detail(&estimate.shape, &estimate.plan, &estimate.sum, err) < 0) {
         return error_result(err);
     }

@@ -29,6 +29,21 @@ static const char *accuracy(const struct estimate *estimate)
            "model.";
 }
 
+/* If it would save a quarter. */
+static void suggest_checkpointing(const struct estimate *estimate, struct strv *notes)
+{
+    struct plan plan = estimate->plan;
+    struct error ignored;
+    struct sum sum;
+
+    plan.gradient_checkpointing = true;
+    if (is_detailed(estimate) && sum_in_detail(&estimate->shape, &plan, &sum, &ignored) == 0 &&
+        sum.bytes < estimate->sum.bytes / 4 * 3)
+        strv_take(notes,
+                  xasprintf("--gradient-checkpointing would save %s.",
+                            quantity_approximate_bytes(estimate->sum.bytes - sum.bytes).text));
+}
+
 static struct strv all_notes(const struct estimate *estimate)
 {
     const struct shape *shape = &estimate->shape;
@@ -44,6 +59,8 @@ static struct strv all_notes(const struct estimate *estimate)
             card->compute_major < BF16_CAPABILITY)
             buf_join(&lack_bf16, ", ", card->name);
     }
+    if (shape->source == COUNT_GENERIC)
+        strv_add(&notes, "If you know the exact count, add --params.");
     if (is_detailed(estimate) && is_typical(estimate))
         strv_add(&notes, "The shape is assumed. Give the model's config.json for its own.");
     if (shape->positions && plan->sequence_length > shape->positions)
@@ -62,6 +79,7 @@ static struct strv all_notes(const struct estimate *estimate)
                 ? "A count of cards is the least, with weights and cache split evenly among them."
                 : "A count of cards is the least, with weights, gradients and optimizer "
                   "sharded (FSDP, ZeRO-3).");
+    suggest_checkpointing(estimate, &notes);
     return notes;
 }
 

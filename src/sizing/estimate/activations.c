@@ -49,10 +49,16 @@ static wide scores(const struct pass *pass)
     return pass->plan->attention == ATTENTION_EAGER ? pass->shape->heads * pass->mask : 0;
 }
 
+/* The softmax is taken in fp32, so other arithmetic has the scores in both forms. */
+static wide narrow_copy(const struct pass *pass)
+{
+    return pass->number < FP32 ? pass->number : 0;
+}
+
 static wide kept_by_norm(const struct pass *pass, wide width, wide number)
 {
     if (!has(pass, RMS_NORM))
-        return width * number;
+        return width * (pass->casts ? FP32 : number);
     return width * (FP32 + (!pass->trains ? 0 : has(pass, FLOAT_NORM) ? FP32 : number));
 }
 
@@ -71,7 +77,8 @@ static wide kept_by_attention(const struct pass *pass)
     wide normed =
         ranks + (has(pass, QK_NORM) ? (shape->heads + shape->kv_heads) * shape->head_size : 0);
     wide tensors = pass->queries + pass->keys + pass->values;
-    wide per_score = FP32 + (has(pass, DROPOUT) ? 1 + pass->number : pass->number % FP32);
+    wide per_score = FP32 + (has(pass, DROPOUT) ? 1 + pass->number : narrow_copy(pass)) +
+                     (has(pass, CAPPED_LOGITS) ? pass->number : 0);
 
     /* The kernel's output is the last matrix's input, unless an adapter has copied it. */
     if (!scores(pass))
@@ -90,7 +97,7 @@ static wide per_unit(const struct pass *pass)
 
     /* Autocast takes its cube in fp32, and the rest follows. */
     if (has(pass, SPELT_OUT_GELU))
-        return gate + 4 * (plan_is_mixed(pass->plan) || pass->casts ? FP32 : pass->number);
+        return gate + 4 * (pass->casts ? FP32 : pass->number);
     return gate + (has(pass, RELU) && pass->trains ? 0 : pass->number);
 }
 
@@ -121,7 +128,7 @@ static wide passing_in_inference(const struct pass *pass)
     wide mlp = max_wide(width * per_width * pass->number,
                         held_by_experts(pass) + (wide)shape->experts.active * shape->hidden * FP32);
     wide attention = pass->number * (3 * pass->queries + pass->keys + pass->values + pass->mask) +
-                     scores(pass) * (2 * pass->number + FP32);
+                     scores(pass) * (2 * pass->number + (narrow_copy(pass) ? 2 : 1) * FP32);
     wide norm = 3 * FP32 * max_wide(shape->hidden, has(pass, QK_NORM) ? pass->queries : 0);
 
     return 4 * shape->hidden * pass->number + pass->mask * pass->number +

@@ -27,7 +27,8 @@ static void read_attention(struct section *section, struct shape *shape)
 
     shape->heads = section_size(section, HEADS, MAX_HEADS);
     shape->kv_heads =
-        section_count(section, "num_key_value_heads num_kv_heads n_head_kv", shape->heads, 0)
+        section_count(section, "num_key_value_heads num_kv_heads n_kv_heads n_head_kv",
+                      shape->heads, 0)
             ?: shape->heads;
     shape->head_size = section_count(section, "head_dim d_kv", MAX_WIDTH, 0)
                            ?: max_i64(shape->hidden / shape->heads, 1);
@@ -133,9 +134,7 @@ static int add_tower(const struct section *top, const char *key, struct shape *s
                                    "that part are left out.",
                                    shape_format_count((int64_t)count).text, key));
     else
-        strv_take(notes, xasprintf("%s gives no sizes, so that part is left out. Give the whole "
-                                   "count with --params.",
-                                   key));
+        strv_take(notes, xasprintf("%s gives no sizes, so that part is left out.", key));
     shape->source = COUNT_GENERIC;
     return 0;
 }
@@ -211,10 +210,8 @@ static int read_model(const struct item *map, struct shape *shape, struct checkp
                              "%s describes an adapter. Give the config.json of its base model, "
                              "with --mode lora.",
                              map->place.file);
-    *shape = (struct shape){
-        .family = word_format(
-            "%.40s", *type && text_is_utf8(word_format("%.40s", type).text) ? type : "unknown"),
-        .source = known ? COUNT_OF_FAMILY : COUNT_GENERIC};
+    *shape = (struct shape){.family = word_format("%.40s", *type ? type : "unknown"),
+                            .source = known ? COUNT_OF_FAMILY : COUNT_GENERIC};
     read_shape(&text, &family, shape);
     if (text.map != map)
         shape_set_trait(shape, TIED_HEAD,
@@ -224,11 +221,9 @@ static int read_model(const struct item *map, struct shape *shape, struct checkp
         read_checkpoint(&top, &text, checkpoint, notes) < 0)
         return error_result(err);
     if (!known)
-        strv_take(notes,
-                  xasprintf("The family \"%s\" is not known here, so it is counted as a plain "
-                            "transformer, which can be far off. If you know the count, add "
-                            "--params.",
-                            shape->family.text));
+        strv_take(notes, xasprintf("The family \"%s\" is not known here, so it is taken for a "
+                                   "plain transformer, which can be far off.",
+                                   shape->family.text));
     if (!section_item(&text, HIDDEN) || !section_item(&text, LAYERS))
         strv_take(notes, xasprintf("The file leaves out its width or its layers, so they are the "
                                    "defaults of %s, as in transformers.",
@@ -236,12 +231,25 @@ static int read_model(const struct item *map, struct shape *shape, struct checkp
     return shape_count(shape, err) < 0 ? error_prefix(err, "%s: ", map->place.file) : 0;
 }
 
+/* print(model.config) begins with "LlamaConfig {". */
+static size_t class_name_length(const char *text)
+{
+    size_t length = strcspn(text, " \n{\"");
+
+    return text_after(text + length, " {") &&
+                   text_ends_with(word_format("%.*s", (int)length, text).text, "Config")
+               ? length
+               : 0;
+}
+
 int config_read(const char *file, const struct buf *bytes, struct shape *ret_shape,
                 struct checkpoint *ret_checkpoint, struct strv *notes, struct error *err)
 {
     auto_documents struct documents documents = {0};
+    size_t skipped = class_name_length(buf_text(bytes));
 
-    if (documents_read(&documents, file, bytes->data, bytes->length, err) < 0)
+    if (documents_read(&documents, file, buf_text(bytes) + skipped, bytes->length - skipped, err) <
+        0)
         return error_result(err);
     if (!documents.list->count)
         return error_invalid(err, "%s is empty. Expected a model's config.json.", file);

@@ -124,6 +124,7 @@ static void adjust_t5(struct section *section, struct shape *shape)
 {
     const char *projection = section_text(section, "feed_forward_proj");
 
+    shape->traits |= PLAIN_MLP_OUTPUT;
     shape_set_trait(shape, GATED_MLP, text_after(projection, "gated"));
     shape_set_trait(shape, SPELT_OUT_GELU, text_equal(projection, "gated-gelu"));
     shape_set_trait(shape, RELU, text_equal(projection, "relu"));
@@ -142,6 +143,8 @@ static void adjust_bart(struct section *section, struct shape *shape)
 static void adjust_unknown(struct section *section, struct shape *shape)
 {
     read_attention_bias(section, shape);
+    shape->embedding_width =
+        section_count(section, "embedding_size", MAX_WIDTH, 0) ?: shape->hidden;
     shape_set_trait(shape, LEARNED_POSITIONS,
                     !section_item(section, "rope_theta rope_parameters rope_scaling rotary_pct") &&
                         !(shape->traits & RMS_NORM));
@@ -163,7 +166,7 @@ static const struct family families[] = {
     {"qwen3_moe qwen3_vl_moe_text", .traits = LLAMA | QK_NORM, .adjust = adjust_qwen},
     {"gemma", .traits = GEMMA, .defaults = "head_dim=256 vocab_size=256000",
      .adjust = adjust_gemma},
-    {"gemma2", .traits = GEMMA, .norms_per_layer = 4,
+    {"gemma2", .traits = GEMMA | EAGER_ATTENTION, .norms_per_layer = 4,
      .defaults = "head_dim=256 vocab_size=256000 num_key_value_heads=4 sliding_window=4096 "
                  "sliding_window_pattern=2 final_logit_softcapping=30",
      .adjust = adjust_gemma},
@@ -215,11 +218,11 @@ const struct family *family_find(const char *model_type)
 struct family family_guess(struct section *section)
 {
     const char *activation = section_text(section, "hidden_act hidden_activation");
-    bool is_modern = section_item(section, "rms_norm_eps") || text_equal(activation, "silu") ||
-                     text_ends_with(activation, "glu");
+    bool is_modern = section_item(section, "rms_norm_eps n_kv_heads") ||
+                     text_equal(activation, "silu") || text_ends_with(activation, "glu");
     bool generates = section_names_class(section, "CausalLM") ||
                      section_names_class(section, "LMHead") ||
-                     section_item(section, "num_key_value_heads");
+                     section_item(section, "num_key_value_heads n_kv_heads");
     struct family family = {.traits = is_modern ? LLAMA : CLASSIC | TIED_HEAD,
                             .adjust = adjust_unknown};
 

@@ -30,7 +30,7 @@ choices precision_names = {
     [PRECISION_BF16_TRUE] = "bf16-true pure-bf16 bf16-pure",
     [PRECISION_FP8] = "fp8 float8 f8 e4m3 e5m2 fp8-e4m3 fp8-e5m2 float8-e4m3fn float8-e5m2",
     [PRECISION_INT8] = "int8 i8 8 8bit q8 w8a8 w8a16",
-    [PRECISION_INT4] = "int4 i4 4 4bit q4 nf4 fp4 nvfp4 mxfp4 w4a16 awq gptq",
+    [PRECISION_INT4] = "int4 i4 4 4bit q4 nf4 fp4 nvfp4 mxfp4 w4a16 awq gptq bitsandbytes bnb",
     NULL,
 };
 
@@ -129,7 +129,7 @@ static void choose_precision(struct plan *plan, const struct checkpoint *checkpo
         /* With QLoRA, "--precision bf16" speaks of the arithmetic. */
         stored = plan->precision ?: stored == PRECISION_FP32 ? PRECISION_BF16 : stored;
         plan->precision = PRECISION_INT4;
-    } else if (plan->precision && precision_is_quantized(plan->precision)) {
+    } else if (precision_is_quantized(plan->precision)) {
         stored = stored == PRECISION_FP32 ? PRECISION_BF16 : stored;
     } else if (!plan->precision) {
         plan->precision = plan->mode == MODE_TRAINING ? stored : checkpoint->quantization ?: stored;

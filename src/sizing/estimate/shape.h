@@ -32,11 +32,12 @@ enum trait {
     POOLER = 1 << 14,
     TIED_HEAD = 1 << 15,
     LM_HEAD = 1 << 16,
-    EAGER_ATTENTION = 1 << 17, /* transformers has no fused kernel for it */
+    EAGER_ATTENTION = 1 << 17, /* some versions of transformers have no other for it */
     SPELT_OUT_GELU = 1 << 18,
     RELU = 1 << 19,
-    CAPPED_LOGITS = 1 << 20,
+    CAPPED_LOGITS = 1 << 20, /* and attention scores, by a tanh */
     DROPOUT = 1 << 21,
+    PLAIN_MLP_OUTPUT = 1 << 22, /* that matrix is never quantized */
 };
 
 enum count_source {

@@ -55,13 +55,23 @@ static int sixteenths_of_byte(enum precision precision)
     return 2 * precision_bits(precision) + (precision == PRECISION_INT4);
 }
 
+static wide count_quantized(const struct shape *shape, const struct plan *plan)
+{
+    wide spared = shape->traits & PLAIN_MLP_OUTPUT
+                      ? (wide)shape->layers * shape->hidden * shape->mlp_width
+                      : 0;
+
+    if (!precision_is_quantized(plan->precision))
+        return 0;
+    return plan->only_experts_quantized ? shape->expert_parameters
+                                        : max_wide(shape->linear_parameters - spared, 0);
+}
+
 static void add_weights(struct tally *tally)
 {
     const struct shape *shape = tally->shape;
     const struct plan *plan = tally->plan;
-    wide quantized = !precision_is_quantized(plan->precision) ? 0
-                     : plan->only_experts_quantized           ? shape->expert_parameters
-                                                              : shape->linear_parameters;
+    wide quantized = count_quantized(shape, plan);
     wide plain = shape->parameters - quantized;
     int sixteenths = sixteenths_of_byte(plan->precision);
     struct word how = word_format("%s x %d bytes", COUNT(plain), (int)tally->stored);
@@ -230,9 +240,12 @@ static void add_inference(struct tally *tally)
     struct activations each = activations_per_token(tally->shape, plan);
     bool generates = plan_has_kv_cache(plan, tally->shape);
     wide beyond_window = generates ? add_kv_cache(tally) : 0;
+    /* An encoder has finished before its decoder's cache fills. */
+    wide later = tally->shape->cross_layers ? tally->bytes[GROWING] : 0;
 
-    add(tally, PASSING, "activations", "Activations", tally->tokens * each.passing,
-        per_token(tally, each.passing, "in one layer at a time"));
+    add(tally, PASSING, "activations", "Activations", tally->tokens * each.passing - later,
+        per_token(tally, each.passing,
+                  later ? "less the cache, which comes later" : "in one layer at a time"));
     add_logits(tally, generates ? plan->batch_size : tally->tokens, each.logits);
     add(tally, PASSING, "beyond_window", "Beyond the window", beyond_window,
         word_format("transformers holds a prompt's older keys until the next token"));
