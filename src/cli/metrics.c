@@ -131,7 +131,7 @@ static int serve(const char *address, struct error *err)
 {
     struct addrinfo *found = NULL;
 
-    if (resolve(address, &found, err) < 0)
+    if (resolve(address, &found, err) < 0 || !found)
         return error_result(err);
 
     struct event_base *loop = event_base_new();

@@ -60,8 +60,9 @@ static struct post_result read_result(const struct sender *sender)
 
     if (received == 0)
         return result_from_json(document);
-    failure.cause = word_format("%s", received == -EAGAIN ? "no answer came in time"
-                                                          : "the sender's process died");
+    failure.cause = word_format("%s", received == -EAGAIN
+                                          ? "the receiver or a name server did not answer in time"
+                                          : "the sender's process died");
     return failure;
 }
 

@@ -1,4 +1,4 @@
-"""The metrics say what the other views say, and Prometheus's own tools take them and the dashboard."""
+"""The metrics agree with the other views, and promtool takes them and the dashboard."""
 
 import json
 import os
@@ -197,7 +197,8 @@ def test_a_finished_workload_leaves_no_series(gs):
 
 def test_any_name_of_a_host_stays_one_label(gs):
     need(os.geteuid() == 0, "root, to name a host")
-    rename = "import os, socket, sys; socket.sethostname(sys.argv[1]); os.execv(sys.argv[2], sys.argv[2:])"
+    rename = "import os, socket, sys; socket.sethostname(sys.argv[1])\n"
+    rename += "os.execv(sys.argv[2], sys.argv[2:])"
     gs(
         "--uts",
         sys.executable,

@@ -61,7 +61,7 @@ def test_the_unit_is_sound_and_serves_every_account(guest, alice):
 def test_the_metrics_unit_serves_without_privileges(guest, alice):
     guest("systemctl start gpuslice-metrics")
     scrape = "wget -qO- http://127.0.0.1:9477/metrics"
-    assert "gpuslice_gpu_healthy{" in patiently(lambda: guest.run(scrape).stdout)
+    assert "gpuslice_gpu_healthy{" in patiently(lambda: guest.run(scrape, None).stdout)
     pid = guest("systemctl show --value -p MainPID gpuslice-metrics")
     assert guest(f"stat -c %u /proc/{pid}") != "0"
     guest("systemctl stop gpuslice-metrics")
