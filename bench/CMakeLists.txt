@@ -9,3 +9,6 @@ target_link_libraries(overhead PRIVATE ${CMAKE_DL_LIBS} pthread)
 
 add_executable(reclaim reclaim.c)
 target_link_libraries(reclaim PRIVATE gpuslice_sched)
+
+add_executable(advice advice.c)
+target_link_libraries(advice PRIVATE gpuslice_sizing)

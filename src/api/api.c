@@ -48,6 +48,7 @@ static const struct route {
      {"follow", "format", "attempt", "offset", "tail", "keep_up"}},
     {OWNER, EVHTTP_REQ_GET, "workloads/*/watch", route_watch},
     {ANYONE, EVHTTP_REQ_GET, "workloads/*/usage", route_usage, {"attempt", "since"}},
+    {ANYONE, EVHTTP_REQ_GET, "workloads/*/advice", route_advice},
     {ANYONE, EVHTTP_REQ_GET, "projects", route_list_projects},
     {ADMINS, EVHTTP_REQ_POST, "projects", route_save_project, {"yes", "dry_run"}},
     {ANYONE, EVHTTP_REQ_GET, "projects/*", route_show_project},

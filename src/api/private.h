@@ -43,7 +43,7 @@ int reply_json(const struct request *request, int status, json_t *taken);
 void reply_problem(const struct request *request, const struct error *err);
 
 /* usage.c */
-route_handler route_usage, route_top;
+route_handler route_usage, route_advice, route_top;
 
 /* workloads.c */
 void request_hide_secrets(const struct request *request, json_t *workload);

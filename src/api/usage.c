@@ -15,6 +15,16 @@ int route_usage(struct request *request, struct error *err)
     return reply_json(request, HTTP_OK, curve);
 }
 
+int route_advice(struct request *request, struct error *err)
+{
+    json_t *advice;
+
+    control_sample(request->api->control, request->id);
+    if (control_advise(request->api->control, request->id, &advice, err) < 0)
+        return error_result(err);
+    return reply_json(request, HTTP_OK, advice);
+}
+
 int route_top(struct request *request, struct error *err)
 {
     struct control *control = request->api->control;

@@ -100,6 +100,9 @@ void submit_print_warnings(const json_t *workload);
 int consent_call(struct invocation *call, const char *method, const char *path, const json_t *body,
                  json_t **ret_result, struct error *err);
 
+/* advise.c. One line, if most of what a finished workload asked for went unused. */
+void advise_after_run(struct client *client, const json_t *workload);
+
 /* project_view.c */
 void project_print(const json_t *project);
 void project_print_list(const json_t *projects);

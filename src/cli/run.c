@@ -1,6 +1,7 @@
 /* `run`: a job that behaves like a child of the shell, though it is the supervisor's. */
 #include "cli/console.h"
 #include "cli/foreground.h"
+#include "cli/phrase.h"
 
 #include <signal.h>
 #include <unistd.h>
@@ -38,6 +39,8 @@ static int conclude(const struct foreground *run, struct error *err)
     if (result == EXIT_BY_SIGNAL + SIGINT &&
         (run->cancelled_by == SIGINT || json_int_at(run->workload, "signal") == SIGINT))
         pass_interrupt_on(run);
+    if (result == EXIT_DONE && !run->call->quiet && phrase_state(run->workload) == STATE_SUCCEEDED)
+        advise_after_run(&run->call->client, run->workload);
     return result;
 }
 

@@ -151,8 +151,10 @@ static json_t *what_a_child_would_inherit(char *folder)
 
 void submit_print_warnings(const json_t *workload)
 {
-    const json_t *warnings = json_at(workload, "warnings");
+    const json_t *warnings = json_at(workload, "warnings"), *notes = json_at(workload, "notes");
 
+    for (size_t i = 0; i < json_array_size(notes); i++)
+        output_note("%s", json_string_value(json_array_get(notes, i)));
     for (size_t i = 0; i < json_array_size(warnings); i++)
         output_note("warning: %s", json_string_value(json_array_get(warnings, i)));
 }

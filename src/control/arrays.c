@@ -50,6 +50,8 @@ static struct workload *member_new(const struct workload *array, int64_t id, int
     member->series = xstrdup(array->series);
     member->snapshot_dir = xstrdup(array->snapshot_dir);
     member->simulated = array->simulated;
+    member->asked = json_incref(array->asked);
+    member->follows_slice = array->follows_slice;
     member->created_ms = array->created_ms;
     return member;
 }

@@ -74,7 +74,8 @@ static void end_attempt(struct control *control, struct live *live, const struct
     array_count_placement(control, live->workload, -1);
     usage_note_end(control, live, outcome);
     alerts_note_end(control, live);
-    apply_outcome(control, outcome, live->workload);
+    if (!sizing_end_attempt(control, live->workload, outcome))
+        apply_outcome(control, outcome, live->workload);
     /* One that goes back to the queue joins it with the next commit, behind its array's limit. */
     scheduler_withdraw(control->scheduler, &live->ticket, clock_wall_ms());
     live_mark_changed(control, live);

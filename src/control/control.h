@@ -102,6 +102,9 @@ json_t *control_list_placed(const struct control *control);
 /* An attempt's use over time, after that time. The latest attempt is UNSET. */
 int control_show_curve(struct control *control, int64_t id, int64_t attempt, int64_t since_ms,
                        json_t **ret_document, struct error *err);
+
+/* From the runs of the workload's name. */
+int control_advise(struct control *control, int64_t id, json_t **ret_advice, struct error *err);
 json_t *control_show_cluster(const struct control *control);
 int control_report(struct control *control, const struct report_query *query, json_t **ret_report,
                    struct error *err);

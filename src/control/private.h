@@ -177,6 +177,13 @@ int64_t alerts_idle_timeout_ms(const struct control *control, const struct spec 
 
 /* metrics.c. Once for each workload. */
 void metrics_note_end(struct control *control, const struct workload *workload);
+/* sizing.c: --auto-size. The first changes a new workload's resources, and says how in `notes`. */
+int sizing_at_submit(struct control *control, struct workload *workload, json_t *notes,
+                     struct error *err);
+
+/* In place of outcome_apply, for a failure that more would cure. Returns false for any other end. */
+bool sizing_end_attempt(struct control *control, struct workload *workload,
+                        const struct outcome *outcome);
 
 /* warnings.c: what the workload's owner should know. */
 json_t *control_warnings(const struct control *control, const struct live *live);

@@ -19,7 +19,7 @@ struct submission {
     json_t *inherit; /* of the latest document that had one */
     int64_t last_id;
     bool refreshed;
-    json_t *results; /* for each document: "id", "warnings" and perhaps "unchanged" */
+    json_t *results; /* for each document: "id", "notes", "warnings" and perhaps "unchanged" */
 };
 
 static int take_inherited(struct workload *workload, const json_t *document, struct error *err)
@@ -36,7 +36,7 @@ static int take_inherited(struct workload *workload, const json_t *document, str
     return result;
 }
 
-static int admit(struct submission *submission, struct workload *workload, const json_t *document,
+static int admit(struct submission *submission, struct workload *workload, const json_t *document, json_t *notes,
                  struct error *err)
 {
     struct control *control = submission->control;
@@ -48,18 +48,21 @@ static int admit(struct submission *submission, struct workload *workload, const
         spec_check_what_runs(spec, err) < 0 ||
         take_inherited(workload, submission->inherit, err) < 0)
         return error_result(err);
-    if (spec->resources.gpu.count && !submission->refreshed) {
+    if ((spec->resources.gpu.count || spec->auto_size) && !submission->refreshed) {
         control_refresh(control);
         submission->refreshed = true;
     }
     spec->resources.nodes = resources_nodes(&spec->resources);
+    workload->series = xstrdup(spec->name ? spec->name : spec_default_name(spec).text);
+    workload->simulated = cluster_is_simulated(&control->cluster);
+    if (sizing_at_submit(control, workload, notes, err) < 0)
+        return error_result(err);
     if (sched_admit(&control->cluster, &spec->resources, err) < 0 ||
         scheduler_admit(control->scheduler, workload, err) < 0)
         return error_blame(err, "resources");
     if (control->executor->calls->admit(control->executor, workload, err) < 0)
         return error_blame(err, "image");
     spec->gpu_request_type = UNSET;
-    workload->simulated = cluster_is_simulated(&control->cluster);
     workload->created_ms = clock_wall_ms();
     return 0;
 }
@@ -71,7 +74,6 @@ static int assign_name_and_id(const struct submission *submission, struct worklo
     struct spec *spec = &workload->spec;
     bool suffix = spec->suffix || !spec->name;
 
-    workload->series = xstrdup(spec->name ? spec->name : spec_default_name(spec).text);
     workload->id = submission->last_id;
     spec->suffix = false;
     do {
@@ -92,6 +94,11 @@ static bool have_same_spec(const struct workload *a, const struct workload *b)
 
     spec_show(&a->spec, of_a);
     spec_show(&b->spec, of_b);
+    /* What --auto-size made of them differs from day to day. */
+    if (a->asked && b->asked) {
+        json_put(of_a, "resources", json_incref(a->asked));
+        json_put(of_b, "resources", json_incref(b->asked));
+    }
     return json_equal(of_a, of_b);
 }
 
@@ -105,7 +112,7 @@ static int meet_namesake(struct submission *submission, const struct workload *w
         error_set(err, true, EEXIST, "the name %s is given twice.", name);
     } else if (submission->is_list && have_same_spec(workload, namesake)) {
         json_array_append_new(submission->results,
-                              json_pack("{sI s[] sb}", "id", (json_int_t)namesake->id, "warnings",
+                              json_pack("{sI s[] s[] sb}", "id", (json_int_t)namesake->id, "notes", "warnings",
                                         "unchanged", true));
         return 0;
     } else {
@@ -124,6 +131,7 @@ static int add(struct submission *submission, const json_t *document, bool dry_r
 {
     struct control *control = submission->control;
     auto_workload struct workload *workload = workload_new();
+    auto_json json_t *notes = json_array();
     const struct workload *namesake = NULL;
 
     workload->owner = xstrdup(submission->caller->name);
@@ -131,7 +139,7 @@ static int add(struct submission *submission, const json_t *document, bool dry_r
     workload->gid = submission->caller->gid;
     if (json_at(document, "inherit"))
         submission->inherit = json_at(document, "inherit");
-    if (admit(submission, workload, document, err) < 0 ||
+    if (admit(submission, workload, document, notes, err) < 0 ||
         assign_name_and_id(submission, workload, &namesake, err) < 0)
         return error_result(err);
     if (namesake)
@@ -154,7 +162,7 @@ static int add(struct submission *submission, const json_t *document, bool dry_r
     if (dependencies_resolve(control, submission->caller, live, err) < 0)
         return error_result(err);
     json_array_append_new(submission->results,
-                          json_pack("{sI so}", "id", (json_int_t)live->workload->id, "warnings",
+                          json_pack("{sI sO so}", "id", (json_int_t)live->workload->id, "notes", notes, "warnings",
                                     control_warnings(control, live)));
     /* The warnings of later documents have to count it against the quota. */
     for (size_t i = live_position(control, live->workload->id); i < control->n_live; i++)

@@ -33,14 +33,6 @@ static int lay_over(const struct spec *spec, const struct spec *change, struct s
     return result;
 }
 
-static void swap_specs(struct spec *a, struct spec *b)
-{
-    struct spec held = *a;
-
-    *a = *b;
-    *b = held;
-}
-
 /* Exchanges a running workload's bookings with `other`. Doing it twice undoes it. */
 static void swap_members(struct control *control, struct attempt *attempt, struct member *other)
 {
@@ -126,7 +118,7 @@ static void pass_to_members(struct control *control, const struct workload *arra
         if (change->priority != UNSET)
             member->spec.priority = change->priority;
         if (!workload_is_placed(member) && lay_over(&member->spec, change, &changed, &ignored) == 0)
-            swap_specs(&member->spec, &changed);
+            spec_swap(&member->spec, &changed);
         live_mark_changed(control, members.first[i]);
     }
 }
@@ -180,10 +172,10 @@ int control_update(struct control *control, int64_t id, const json_t *document, 
          (sched_admit(&control->cluster, &other.resources, err) < 0 ||
           scheduler_admit(control->scheduler, &(struct workload){.spec = other}, err) < 0)))
         return error_result(err);
-    swap_specs(&live->workload->spec, &other);
+    spec_swap(&live->workload->spec, &other);
     pass_to_members(control, live->workload, &change);
     if (apply(control, live, resizes ? &other.resources : NULL, may_restart, err) < 0) {
-        swap_specs(&live->workload->spec, &other);
+        spec_swap(&live->workload->spec, &other);
         queue_sync(control, live);
         return error_result(err);
     }

@@ -206,6 +206,14 @@ static const char *judge(const struct outcome *outcome, const struct workload *w
     return outcome->detail[0] ? "ExitedAtOnce" : NULL;
 }
 
+const char *outcome_reason(const struct outcome *outcome, const struct workload *workload)
+{
+    auto_buf struct buf message = {0};
+    enum workload_state state;
+
+    return judge(outcome, workload, &state, &message);
+}
+
 static bool runs_again(const struct workload *workload, enum workload_state state,
                        const char *reason)
 {
@@ -286,6 +294,8 @@ void outcome_apply(const struct outcome *outcome, struct workload *workload)
         workload_set_state(workload, STATE_CANCELLED, "Cancelled", "It was cancelled.");
     else if (reclaimed)
         queue_after_reclaim(&outcome->verdict, workload);
+    else if (outcome->verdict.requeues)
+        workload_set_state(workload, STATE_PENDING, outcome->verdict.reason, outcome->verdict.message);
     else if (stopped_by_us && workload->preempt_requested)
         queue_after_preemption(workload);
     else if (stopped_by_us)

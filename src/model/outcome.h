@@ -28,6 +28,7 @@ struct verdict {
     char reason[32]; /* "" if it did not */
     char message[512];
     int64_t peak_mib;
+    bool requeues; /* it has been given more, and runs again without using up a retry */
 };
 
 struct outcome {
@@ -46,6 +47,9 @@ struct outcome {
 struct outcome outcome_abnormal(enum outcome_kind kind, const char *detail, int64_t now_ms);
 json_t *outcome_to_json(const struct outcome *outcome);
 struct outcome outcome_from_json(const json_t *document);
+
+/* The reason that the attempt itself gives, or NULL for a plain success. */
+const char *outcome_reason(const struct outcome *outcome, const struct workload *workload);
 
 /* Ends the latest attempt, and sets the workload's state, reason and message. A workload that
  * was reclaimed, restarted or has retries left goes back to Pending. */

@@ -95,6 +95,14 @@ int spec_check_what_runs(const struct spec *spec, struct error *err);
 /* The copy must be cleared. */
 struct spec spec_copy(const struct spec *spec);
 
+static inline void spec_swap(struct spec *a, struct spec *b)
+{
+    struct spec held = *a;
+
+    *a = *b;
+    *b = held;
+}
+
 /* Whether it may run only within its project's quota. */
 static inline bool spec_needs_quota(const struct spec *spec)
 {

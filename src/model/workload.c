@@ -60,6 +60,7 @@ void workload_free(struct workload *workload)
     free(workload->snapshot_dir);
     free(workload->message);
     json_decref(workload->alerts);
+    json_decref(workload->asked);
     free(workload);
 }
 

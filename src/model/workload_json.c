@@ -14,7 +14,7 @@ const char *const workload_status_keys[] = {
     "created_at", "started_at", "finished_at",  "compute_shares", "array_index", "members",
     "url",        "urls",       "snapshot_dir", "failures",       "retry_at",    "enforced",
     "apiVersion", "kind",       "unchanged",    "preemptions",    "over_quota",  "uid",
-    "usage",      NULL,
+    "usage", "asked", "notes", NULL,
 };
 
 static json_t *time_to_json(int64_t ms)
@@ -241,6 +241,7 @@ json_t *workload_to_json(const struct workload *workload)
     json_put(document, "retry_at",
              time_to_json(workload->state == STATE_PENDING ? workload->not_before_ms : UNSET));
     spec_show(&workload->spec, document);
+    json_put(document, "asked", workload->asked ? json_deep_copy(workload->asked) : json_null());
     json_put(document, "snapshot_dir",
              workload->snapshot_dir ? json_bytes(workload->snapshot_dir) : json_null());
     add_urls(document, workload);

@@ -13,18 +13,18 @@ static const struct {
         {AT(not_before_ms), UNSET},   {AT(tally.n_members)},
         {AT(tally.n_succeeded)},      {AT(tally.n_failed)},
         {AT(tally.n_cancelled)},      {AT(tally.first_failed_index), UNSET},
-        {AT(tally.exit_code), UNSET}, {AT(tally.started_ms), UNSET},
+        {AT(tally.exit_code), UNSET}, {AT(tally.started_ms), UNSET}, {AT(n_growths)},
 },
   flags[] = {
       {AT(simulated)},         {AT(cancel_requested)},  {AT(restart_requested)},
       {AT(suspend_requested)}, {AT(preempt_requested)}, {AT(within_quota)},
-      {AT(earned_turn)},       {AT(found_idle)},
+      {AT(earned_turn)},       {AT(found_idle)}, {AT(follows_slice)},
 };
 
 json_t *details_to_json(const struct workload *workload)
 {
     json_t *details =
-        json_pack("{sI sO*}", "gid", (json_int_t)workload->gid, "alerts", workload->alerts);
+        json_pack("{sI sO* sO*}", "gid", (json_int_t)workload->gid, "alerts", workload->alerts, "asked", workload->asked);
 
     for (size_t i = 0; i < ARRAY_LEN(numbers); i++) {
         int64_t number = *(const int64_t *)((const char *)workload + numbers[i].offset);
@@ -56,6 +56,7 @@ void details_from_json(struct workload *workload, const json_t *details)
         *(bool *)((char *)workload + flags[i].offset) = json_flag_at(details, flags[i].path);
     workload->gid = (gid_t)json_int_at(details, "gid");
     workload->alerts = json_incref(json_at(details, "alerts"));
+    workload->asked = json_incref(json_at(details, "asked"));
     workload->snapshot_dir = json_to_bytes(json_at(details, "snapshot_dir"));
     for (size_t i = 0; i < json_array_size(awaited); i++)
         workload_await(workload, json_integer_value(json_array_get(awaited, i)));

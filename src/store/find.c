@@ -71,6 +71,24 @@ int store_has_rivals(struct store *store, int64_t after_id, bool *ret_has, struc
     return 0;
 }
 
+static int read_ids(struct query *query, int64_t **ret_ids, size_t *ret_count, struct error *err)
+{
+    auto_free int64_t *ids = NULL;
+    size_t count = 0;
+    int result;
+
+    while ((result = query_step(query, err)) > 0) {
+        if (count % 1024 == 0)
+            ids = xreallocarray(ids, count + 1024, sizeof(*ids));
+        ids[count++] = query_number(query, 0);
+    }
+    if (result < 0)
+        return result;
+    *ret_ids = take_ptr(&ids);
+    *ret_count = count;
+    return 0;
+}
+
 #define LIST_WHERE(condition)                                                               \
     "SELECT id FROM workloads WHERE " condition " id > ?1 AND (?2 IS NULL OR name GLOB ?2)" \
     " AND (?3 IS NULL OR owner GLOB ?3) AND (?4 IS NULL OR project = ?4)"                   \
@@ -82,9 +100,6 @@ int store_list(struct store *store, const struct store_query *filter, int64_t **
 {
     auto_query struct query query = query_start(
         store, filter->unfinished ? LIST_WHERE("finished_ms IS NULL AND") : LIST_WHERE(""));
-    auto_free int64_t *ids = NULL;
-    size_t count = 0;
-    int result;
 
     query_bind_number(&query, filter->after_id);
     query_bind_text(&query, filter->name_glob);
@@ -92,14 +107,19 @@ int store_list(struct store *store, const struct store_query *filter, int64_t **
     query_bind_text(&query, filter->project);
     query_bind_number(&query, filter->brief);
     query_bind_number(&query, filter->limit);
-    while ((result = query_step(&query, err)) > 0) {
-        if (count % 1024 == 0)
-            ids = xreallocarray(ids, count + 1024, sizeof(*ids));
-        ids[count++] = query_number(&query, 0);
-    }
-    if (result < 0)
-        return result;
-    *ret_ids = take_ptr(&ids);
-    *ret_count = count;
-    return 0;
+    return read_ids(&query, ret_ids, ret_count, err);
+}
+
+int store_list_runs(struct store *store, const struct workload *of, int64_t limit,
+                    int64_t **ret_ids, size_t *ret_count, struct error *err)
+{
+    auto_query struct query query = query_start(
+        store, "SELECT id FROM workloads WHERE series = ? AND uid = ? AND project = ?"
+               " AND EXISTS (SELECT 1 FROM attempts WHERE workload = id) ORDER BY id DESC LIMIT ?");
+
+    query_bind_text(&query, of->series);
+    query_bind_number(&query, of->uid);
+    query_bind_text(&query, of->spec.project);
+    query_bind_number(&query, limit);
+    return read_ids(&query, ret_ids, ret_count, err);
 }

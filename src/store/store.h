@@ -101,3 +101,7 @@ struct store_query {
 /* In rising order. The caller frees the ids. */
 int store_list(struct store *store, const struct store_query *query, int64_t **ret_ids,
                size_t *ret_count, struct error *err);
+
+/* Those that share its series, owner and project and have had an attempt, the latest first. */
+int store_list_runs(struct store *store, const struct workload *of, int64_t limit,
+                    int64_t **ret_ids, size_t *ret_count, struct error *err);

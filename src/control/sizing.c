@@ -1,0 +1,254 @@
+/* Advice from a name's runs, and --auto-size, which applies it. */
+#include "base/clock.h"
+#include "control/private.h"
+#include "sched/sched.h"
+#include "sizing/advice/advice.h"
+
+#include <signal.h>
+#include <stdio.h>
+
+/* Each member of an array has to be read. */
+#define MAX_WORKLOADS_READ 500
+
+static bool admits(void *context, const struct spec *spec)
+{
+    const struct control *control = context;
+    struct workload trial = {.spec = *spec};
+    struct error ignored;
+
+    return sched_admit(&control->cluster, &trial.spec.resources, &ignored) == 0 &&
+           scheduler_admit(control->scheduler, &trial, &ignored) == 0;
+}
+
+static struct site site_of(struct control *control)
+{
+    return (struct site){&control->cluster, admits, control};
+}
+
+/* A running attempt's record lacks its latest GPU peaks. */
+static void catch_up(struct control *control, struct live *live)
+{
+    struct attempt *attempt = live && live->workload->state == STATE_RUNNING
+                                  ? workload_attempt(live->workload)
+                                  : NULL;
+    struct gpu_use use;
+
+    for (size_t i = 0; attempt && i < attempt->members->n_gpus; i++)
+        if (control->executor->calls->measure(control->executor, live->workload->id, i, &use))
+            attempt->members->gpus[i].peak_mib =
+                max_i64(attempt->members->gpus[i].peak_mib, use.peak_mib);
+    if (attempt && live->meter)
+        attempt->usage.cpu_busy_millis = meter_busy_millis(live->meter);
+}
+
+/* Simulated runs say nothing of real ones. */
+static int load_history(struct control *control, const struct workload *of, struct history *history,
+                        struct error *err)
+{
+    auto_free int64_t *ids = NULL;
+    size_t count = 0;
+    bool wants_more = true;
+
+    if (store_list_runs(control->store, of, MAX_WORKLOADS_READ, &ids, &count, err) < 0)
+        return error_result(err);
+    for (size_t i = 0; i < count && wants_more; i++) {
+        auto_workload struct workload *loaded = NULL;
+        const struct workload *workload = live_or_stored(control, ids[i], &loaded, err);
+
+        if (!workload)
+            return error_result(err);
+        catch_up(control, live_find(control, ids[i]));
+        if (workload->simulated == of->simulated)
+            wants_more = history_add(history, workload, clock_wall_ms());
+    }
+    return 0;
+}
+
+int control_advise(struct control *control, int64_t id, json_t **ret_advice, struct error *err)
+{
+    auto_workload struct workload *loaded = NULL;
+    const struct workload *workload = live_or_stored(control, id, &loaded, err);
+    auto_history struct history history = {0};
+    struct site site = site_of(control);
+
+    if (!workload || load_history(control, workload, &history, err) < 0)
+        return error_result(err);
+
+    auto_advice struct advice advice = advice_make(&history, &workload->spec, &site);
+    auto_json json_t *grounds = advice_to_json(&advice, &history, &workload->spec, &site);
+
+    *ret_advice = json_pack("{so so so sb}", "name", json_text(workload->series), "project",
+                            json_text(workload->spec.project), "owner", json_text(workload->owner),
+                            "simulated", workload->simulated);
+    json_object_update(*ret_advice, grounds);
+    return 0;
+}
+
+/* A CPU request caps nothing, and a job uses idle cores without one. Raising it would only keep
+ * other jobs off the GPU. */
+static void keep_cpu_down(struct control *control, struct spec *sized, const struct spec *asked)
+{
+    struct resources unsized = sized->resources;
+    struct error ignored;
+
+    unsized.cpu_millis = asked->resources.cpu_millis;
+    if (sched_admit(&control->cluster, &unsized, &ignored) == 0)
+        sized->resources.cpu_millis.request =
+            min_i64(sized->resources.cpu_millis.request, unsized.cpu_millis.request);
+}
+
+/* Runs that were cut short may raise a request, if that is why they were, but never lower one. */
+static void keep_what_is_unproven(struct advice *advice, const struct spec *asked)
+{
+    struct resources *sized = &advice->spec.resources;
+
+    if (!advice->gpu.ran_out && asked->resources.gpu.count)
+        request_copy_gpu(&advice->spec, &asked->resources.gpu);
+    if (!advice->memory.ran_out)
+        sized->memory_bytes = asked->resources.memory_bytes;
+    sized->cpu_millis = asked->resources.cpu_millis;
+}
+
+static json_t *describe_sizing(const struct advice *advice, const struct history *history)
+{
+    auto_free char *flags = request_flags(&advice->spec.resources);
+
+    return json_textf("--auto-size chose %s, from %zu run%s.%s", flags, history->count,
+                      plural((int64_t)history->count),
+                      advice->gpu_bytes == 0  ? " It gets no GPU, since it never used its own."
+                      : advice->follows_slice ? " Its GPU is not shrunk, since its use follows its slice."
+                                              : "");
+}
+
+int sizing_at_submit(struct control *control, struct workload *workload, json_t *notes,
+                     struct error *err)
+{
+    auto_history struct history history = {0};
+    struct site site = site_of(control);
+    struct spec *spec = &workload->spec;
+
+    if (!spec->auto_size)
+        return 0;
+    workload->asked = request_to_json(spec);
+    if (load_history(control, workload, &history, err) < 0)
+        return error_result(err);
+
+    auto_advice struct advice advice = advice_make(&history, spec, &site);
+    bool founded = advice_is_founded(&history);
+
+    if (!founded && !advice.gpu.ran_out && !advice.memory.ran_out) {
+        json_array_append_new(notes, json_text("--auto-size has no finished run of this name to go "
+                                               "by, so this one gets what it asks for."));
+        return 0;
+    }
+    if (!founded)
+        keep_what_is_unproven(&advice, spec);
+    keep_cpu_down(control, &advice.spec, spec);
+    if (!admits(control, &advice.spec))
+        return 0;
+    json_array_append_new(notes, describe_sizing(&advice, &history));
+    workload->follows_slice = advice.follows_slice;
+    spec_swap(spec, &advice.spec);
+    return 0;
+}
+
+static struct spec asked_spec(const struct workload *workload)
+{
+    auto_json json_t *document = json_pack("{sO*}", "resources", workload->asked);
+    struct spec asked = spec_empty();
+    struct error ignored;
+
+    spec_read(&asked, document, NULL, &ignored);
+    return asked;
+}
+
+/* If doubling once was not enough, the job has changed, and its owner may have known. */
+static bool grow_gpu(struct spec *spec, const struct workload *workload,
+                     const struct outcome *outcome, const struct site *site)
+{
+    const struct booking *booking = workload_attempt(workload)->members->gpus;
+    auto_spec struct spec asked = asked_spec(workload);
+    struct demand demand = {.peak_bytes = outcome->verdict.peak_mib * MIB,
+                            .room_bytes = booking->limit_mib * MIB};
+
+    for (size_t i = 0; i < outcome->n_gpus; i++)
+        demand.peak_bytes = max_i64(demand.peak_bytes, outcome->gpus[i].held_at_refusal_bytes +
+                                                           outcome->gpus[i].refused_bytes);
+    /* Within its limit, it was a loan that it could not get. */
+    if (booking->request_mib < booking->limit_mib && demand.peak_bytes <= demand.room_bytes)
+        demand.room_bytes = booking->request_mib * MIB;
+
+    int64_t bytes = forecast_after_shortage(demand);
+
+    if (workload->n_growths && asked.resources.gpu.count > 0 && !asked.resources.gpu.mig_profile)
+        bytes = max_i64(bytes, gpu_request_mib(&asked.resources.gpu, booking->usable_mib).request * MIB);
+    return request_gpu_bytes(spec, bytes, site) > max_i64(demand.room_bytes, demand.peak_bytes - 1);
+}
+
+static bool grow_memory(struct spec *spec, const struct workload *workload, const struct site *site)
+{
+    struct bounds before = spec->resources.memory_bytes;
+    int64_t peak_bytes = workload_attempt(workload)->usage.memory_peak_bytes;
+    /* Well below its limit, it was the machine that ran out, and the request that was too low. */
+    bool at_limit = before.limit != UNSET && (peak_bytes == UNSET || peak_bytes >= before.limit / 2);
+    struct demand demand = {.peak_bytes = peak_bytes,
+                            .room_bytes = at_limit ? before.limit : max_i64(before.request, peak_bytes)};
+
+    return request_memory_bytes(spec, forecast_after_shortage(demand), site) > demand.room_bytes;
+}
+
+static bool give_gpu_back(struct spec *spec, const struct workload *workload, const struct site *site)
+{
+    auto_spec struct spec asked = asked_spec(workload);
+
+    if (spec->resources.gpu.count || asked.resources.gpu.count <= 0)
+        return false;
+    request_copy_gpu(spec, &asked.resources.gpu);
+    return site->admits(site->context, spec);
+}
+
+static void give_up(struct workload *workload, const struct outcome *outcome)
+{
+    outcome_apply(outcome, workload);
+    replace_string(&workload->message,
+                   xasprintf("%s --auto-size has reached its ceiling.", workload->message));
+}
+
+bool sizing_end_attempt(struct control *control, struct workload *workload,
+                      const struct outcome *outcome)
+{
+    if (!workload->spec.auto_size || workload_is_stopping(workload) || outcome->kind != OUTCOME_EXITED ||
+        outcome->exit_code == 128 + SIGINT || outcome->input_cut_off)
+        return false;
+
+    const char *reason = outcome_reason(outcome, workload);
+    bool of_gpu = reason_is_gpu_shortage(reason) && workload_attempt(workload)->members->n_gpus;
+    bool of_memory = reason_is_memory_shortage(reason);
+    auto_spec struct spec grown = spec_copy(&workload->spec);
+    struct site site = site_of(control);
+    bool grew = of_gpu      ? grow_gpu(&grown, workload, outcome, &site)
+                : of_memory ? grow_memory(&grown, workload, &site)
+                            : text_equal(reason, "Error") && give_gpu_back(&grown, workload, &site);
+
+    if (!grew || !admits(control, &grown)) {
+        if (of_gpu || of_memory)
+            give_up(workload, outcome);
+        return of_gpu || of_memory;
+    }
+
+    auto_free char *flags = request_flags(&grown.resources);
+    struct outcome again = *outcome;
+
+    again.verdict.requeues = true;
+    snprintf(again.verdict.reason, sizeof(again.verdict.reason), "%s", reason);
+    snprintf(again.verdict.message, sizeof(again.verdict.message),
+             "It %s, so --auto-size queued it again with %s.",
+             of_gpu      ? "ran out of GPU memory"
+             : of_memory ? "ran out of host memory"
+                         : "failed without a GPU",
+             flags);
+    outcome_apply(&again, workload);
+    workload->n_growths += of_gpu;
+    spec_swap(&workload->spec, &grown);
+    return true;
+}
