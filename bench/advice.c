@@ -1,7 +1,8 @@
 /* Judges the advice on a synthetic mix of names, beside a whole card and peak + 15%.
  *
  * Each policy sizes a name from its second run on, and is judged from the fourth. A run that does
- * not fit is tried again with twice as much, and its slack is that of the request that it fitted. */
+ * not fit is tried again with twice as much, and its slack is that of the request that it fitted.
+ */
 #include "sizing/advice/advice.h"
 
 #include "model/simulation.h"
@@ -71,7 +72,7 @@ static int64_t advised_bytes(const struct history *history, const struct site *s
     if (spec_check_resources(&asked, &err) < 0)
         abort();
 
-    auto_advice struct advice = advice_make(history, &asked, site);
+    auto_advice struct advice advice = advice_make(history, &asked, site);
 
     *ret_follows = advice.follows_slice;
     return gpu_request_mib(&advice.spec.resources.gpu, history->card_mib).request * MIB;
@@ -170,6 +171,7 @@ int main(void)
     bool met = totals[OURS].n_retried * 100 < totals[OURS].n_runs &&
                totals[OURS].slack <= totals[PEAK_PLUS_15].slack;
 
-    printf("Target (under 1%% retries, no more slack than peak + 15%%): %s\n", met ? "met" : "missed");
+    printf("Target (under 1%% retries, no more slack than peak + 15%%): %s\n",
+           met ? "met" : "missed");
     return !met;
 }

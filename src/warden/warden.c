@@ -141,6 +141,15 @@ static void report(const struct warden *warden, struct link *link)
     link->told = take_ptr(&state);
 }
 
+/* A report that finds no room is dropped, since the next one has the peaks too. */
+static void report_use(struct warden *warden, const struct link *link)
+{
+    auto_json json_t *jobs = load_report(warden);
+
+    if (link->fd >= 0 && json_array_size(jobs))
+        sock_send(link->fd, json_pack("{sO}", "use", jobs), -1);
+}
+
 static void sample_all(struct warden *warden, bool asked)
 {
     for (struct card *card = warden->cards; card < warden->cards + warden->n_cards; card++) {
@@ -268,8 +277,7 @@ static void run(struct warden *warden, struct link *link)
             check_supervisors(warden, link);
             sample_all(warden, false);
             police_jobs(warden);
-            if (link->fd >= 0 && !TAILQ_EMPTY(&warden->jobs))
-                sock_send(link->fd, json_pack("{so}", "use", load_report(warden)), -1);
+            report_use(warden, link);
         }
     }
     if (warden->synced)

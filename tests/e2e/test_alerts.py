@@ -1,4 +1,4 @@
-"""Alerts and the idle timeout, on the simulated driver. tests/unit/test_alerts.c has their rules."""
+"""Alerts and the idle timeout, on the simulated driver. Their rules have unit tests."""
 
 import subprocess
 

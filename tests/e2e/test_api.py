@@ -125,6 +125,7 @@ def test_watch_tells_each_state(gs, api, gate):
 def test_readers_that_leave_are_forgotten(gs, api):
     gs.submit("job", command=["sh", "-c", "echo hi; exec sleep 1000"])
     gs.await_log("job", "hi")
+    gs.child_pid("gpuslice-spare")  # the server holds a socket to it
     server = psutil.Process(gs.server_pid())
     before = server.num_fds()
     for route in ["logs?follow=1", "watch"] * 10:

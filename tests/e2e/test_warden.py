@@ -203,6 +203,11 @@ def test_settings_are_checked_and_kept(gs):
         "queue_patience_ms": 3600000,
         "container_engine": "auto",
         "log_limit_bytes": 128 << 20,
+        "sample_interval_ms": 5000,
+        "alert_delay_ms": 60000,
+        "history_retention_ms": 30 * 86_400_000,
+        "history_limit_bytes": 64 << 20,
+        "report_retention_ms": 400 * 86_400_000,
         "alert_webhook": None,
         "excluded_gpus": {},
     }

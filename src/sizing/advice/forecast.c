@@ -4,14 +4,14 @@
 
 #include <math.h>
 
-/* The normal quantile that one run in 500 passes. */
-#define QUANTILE 2.88
+/* The normal quantile that one run in 200 passes. */
+#define QUANTILE 2.58
 
 /* Whatever the statistics say, the margin over the highest peak lies between these. The least
  * is higher while there are few runs. */
 #define LEAST_MARGIN 0.03
 #define FIRST_RUN_MARGIN 0.10
-#define MOST_MARGIN 0.40
+#define MOST_MARGIN 0.30
 #define LEAST_MARGIN_BYTES (32 * MIB)
 
 /* A peak that none of so many later runs came near belongs to a job that has since changed. */
@@ -106,8 +106,8 @@ static void add_margin(struct forecast *forecast, const struct sample *sample, i
 {
     double peak = (double)forecast->peak_bytes, level = 0;
     double top = sample->count > 1 ? predict(sample, forecast, &level) : peak;
-    double least = fmax(fmax(peak, level) * (1 + LEAST_MARGIN +
-                                             FIRST_RUN_MARGIN / fmax(1, (double)sample->count)),
+    double least = fmax(fmax(peak, level) *
+                            (1 + LEAST_MARGIN + FIRST_RUN_MARGIN / fmax(1, (double)sample->count)),
                         peak + LEAST_MARGIN_BYTES);
 
     /* Caution alone is no reason to raise what has always been enough. */
