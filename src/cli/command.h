@@ -56,7 +56,7 @@ typedef int value_reader(struct invocation *call, const char *value, struct erro
 
 /* A flag of the command itself, as opposed to one of the workload's fields. */
 struct option {
-    unsigned taken_by; /* 0 for every command, and in a command's own list */
+    uint64_t taken_by; /* 0 for every command, and in a command's own list */
     const char *flag, *letter, *value_name;
     const char *help; /* NULL hides it */
     value_reader *read;

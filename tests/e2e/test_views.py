@@ -286,3 +286,12 @@ def test_ctrl_c_gets_past_a_server_that_hangs(watch, gs):
         assert watcher.terminal.process.wait() == 0 and watcher.terminal.is_restored()
     finally:
         os.kill(server, signal.SIGCONT)
+
+
+def test_on_a_shared_machine_owners_are_named_and_commands_are_not(lab):
+    lab.alice.submit("hers", "--gpu", "0.5", "-e", "TOKEN=hunter2")
+    lab.alice.reach("hers", "Running")
+    assert row(lab.bob("top").stdout, "  hers").endswith(lab.alice.name)
+    for view in ["top"], ["top", f"{lab.alice.name}/hers"], ["get", "node", "--show-workloads"]:
+        shown = lab.bob(*view, "-o", "json").stdout
+        assert "hers" in shown and "hunter2" not in shown
