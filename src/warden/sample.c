@@ -36,11 +36,14 @@ static struct user identify(const struct warden *warden, const struct card *card
 
     if (warden->foreign_namespace)
         return user;
-    user.leaving =
-        before && (before->cooperates || before->leaving) && process_is_exiting(process->pid);
+    /* Until its job's ledger has been read. */
+    user.leaving = before && (before->cooperates || before->leaving);
 
-    const struct job *job = job_owning(warden, process->pid);
+    /* A process stays in its job. Asking /proc again would be most of what a sample costs. */
+    const struct job *job = before ? job_find(warden, before->job_id) : NULL;
 
+    if (!job || !job->supervisor)
+        job = job_owning(warden, process->pid);
     if (job) {
         user.job_id = job->id;
     } else if (before && job_find(warden, before->job_id) && process_is_exiting(process->pid)) {
@@ -93,6 +96,7 @@ static void update_stake(struct stake *stake, int64_t counted_before, bool asked
         if (user->job_id == stake->job->id) {
             seen += user->process.mib;
             user->cooperates = holdings_have(&holdings, user->process.pid);
+            user->leaving &= !user->cooperates && process_is_exiting(user->process.pid);
         }
     }
 

@@ -205,7 +205,9 @@ static void check_supervisors(struct warden *warden, const struct link *link)
 {
     for (struct job *job = TAILQ_FIRST(&warden->jobs), *next; job; job = next) {
         next = TAILQ_NEXT(job, link);
-        if (job->supervisor && process_parent_of(job->supervisor) < 0)
+        /* A zombie's pid is not free, and only without a server is it worth the slower look. */
+        if (job->supervisor && (link->fd < 0 ? process_parent_of(job->supervisor) < 0
+                                             : !process_exists(job->supervisor)))
             job->supervisor = 0;
         if (!job->supervisor && link->fd < 0)
             job_forget(warden, job);
