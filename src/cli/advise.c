@@ -22,7 +22,8 @@ static struct word size_at(const json_t *document, const char *path)
 
 static struct word cores(int64_t millis)
 {
-    return millis < 0 ? word_format("unknown") : quantity_format_thousandths((millis + 5) / 10 * 10);
+    return millis < 0 ? word_format("unknown")
+                      : quantity_format_thousandths((millis + 5) / 10 * 10);
 }
 
 static struct word gpu_of(const json_t *advice, const char *key, int64_t bytes)
@@ -44,7 +45,8 @@ static struct word gpu_use_of(const json_t *advice)
     if (!json_is_object(json_at(advice, "used.gpu")))
         return word_format("-");
     return word_format("%s at most%s", size_at(advice, "used.gpu.peak_memory_bytes").text,
-                       utilization < 0 ? "" : word_format(", %" PRId64 "%% busy", utilization).text);
+                       utilization < 0 ? ""
+                                       : word_format(", %" PRId64 "%% busy", utilization).text);
 }
 
 static void add_row(struct table *table, const char *name, struct word asked, struct word used,
@@ -60,7 +62,7 @@ static void print_figures(const json_t *advice)
 {
     struct table table = {0};
 
-    table_head(&table, "\tASKED\tUSED\tADVICE");
+    table_head(&table, "RESOURCE\tASKED\tUSED\tADVICE");
     if (json_is_object(json_at(advice, "used.gpu")) || json_int_at(advice, "asked.gpu.count") > 0)
         add_row(&table, "GPU", gpu_of(advice, "asked", UNSET), gpu_use_of(advice),
                 gpu_of(advice, "resources", json_int_at(advice, "gpu_memory_bytes")));
@@ -117,12 +119,13 @@ static void print_advice(const json_t *advice)
     int64_t n_runs = (int64_t)json_array_size(json_at(advice, "runs"));
 
     if (text_equal(json_text_at(advice, "confidence"), "none")) {
-        output_line("No run of %s has been measured yet. Before a first run, see: gpuslice estimate",
-                    json_text_at(advice, "name"));
+        output_line(
+            "No run of %s has been measured yet. Before a first run, see: gpuslice estimate",
+            json_text_at(advice, "name"));
         return;
     }
-    output_line("%s, from %" PRId64 " run%s%s", json_text_at(advice, "name"), n_runs, plural(n_runs),
-                json_flag_at(advice, "simulated") ? " (simulated)" : "");
+    output_line("%s, from %" PRId64 " run%s%s", json_text_at(advice, "name"), n_runs,
+                plural(n_runs), json_flag_at(advice, "simulated") ? " (simulated)" : "");
     putchar('\n');
     print_figures(advice);
     putchar('\n');
@@ -162,7 +165,8 @@ static struct word waste_of(const json_t *workload, const char **ret_path, int64
     int64_t memory_bytes = json_int_at(workload, "usage.memory.peak_bytes");
     int64_t cpu_millis = json_int_at(workload, "usage.cpu.busy_millis");
     bool telling = clock_parse(json_text_at(workload, "finished_at")) -
-                       clock_parse(json_text_at(workload, "started_at")) >= TELLING_MS;
+                       clock_parse(json_text_at(workload, "started_at")) >=
+                   TELLING_MS;
 
     *ret_path = "gpu_memory_bytes";
     *ret_asked = json_int_at(gpu, "request_mib") * MIB;
@@ -179,12 +183,14 @@ static struct word waste_of(const json_t *workload, const char **ret_path, int64
     *ret_path = "resources.memory.request_bytes";
     *ret_asked = json_int_at(workload, *ret_path);
     if (mostly_unused(memory_bytes, *ret_asked, NOTABLE_BYTES))
-        return word_format("used %s of its %s of memory", quantity_approximate_bytes(memory_bytes).text,
+        return word_format("used %s of its %s of memory",
+                           quantity_approximate_bytes(memory_bytes).text,
                            quantity_approximate_bytes(*ret_asked).text);
     *ret_path = "resources.cpu.request_millis";
     *ret_asked = json_int_at(workload, *ret_path);
     if (mostly_unused(cpu_millis, *ret_asked, NOTABLE_MILLIS))
-        return word_format("used %s of its %s cores", cores(cpu_millis).text, cores(*ret_asked).text);
+        return word_format("used %s of its %s cores", cores(cpu_millis).text,
+                           cores(*ret_asked).text);
     return word_format("%s", "");
 }
 

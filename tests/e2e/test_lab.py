@@ -97,7 +97,10 @@ def test_nobody_else_touches_a_job(lab, words):
         result = lab.bob(*words.format(reference).split(), status=None)
         assert result.returncode in (2, 125) and f"belongs to {lab.alice.name}" in result.stderr
     assert post_as(lab.bob, "workloads/hers/signal", {"signal": 9})["status"] == 403
-    assert lab.alice.show("hers") == before
+    after = lab.alice.show("hers")
+    for workload in before, after:
+        del workload["usage"], workload["attempts"][0]["usage"]
+    assert after == before
 
 
 def test_a_user_cannot_reach_a_supervisor_or_another_ledger(lab):

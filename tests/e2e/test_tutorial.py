@@ -112,3 +112,15 @@ def test_a_whole_gpu_with_the_projects_image(runai, gs):
     runai(f"project update default --default-image {NAMES[0]}")
     runai('submit "large" --gpu-request 1')
     assert gs.await_log("large", "fraction") == "fraction 1.0\n"
+
+
+def test_monitoring(runai, gs):
+    runai(f"project update default --default-image {NAMES[0]}")
+    runai(
+        'submit "monitored-workload" --gpu-portion-request 0.5 '
+        "--alert-on-gpu-utilization-low 50 --alert-on-memory-usage-high 90"
+    )
+    running(gs, "monitored-workload")
+    assert "GPU Utilization" in runai("describe monitored-workload").stdout
+    assert "monitored-workload" in runai("list --show-resources").stdout
+    assert "monitored-workload" in runai("cluster-info --show-gpu-allocation").stdout
