@@ -295,7 +295,7 @@ def compare_memory(families: list[str], length: int) -> None:
     for family in families or MEASURED:
         for job in JOBS:
             config = config_to_measure(family)
-            # bitsandbytes quantizes linear layers, and transformers no longer keeps experts in those.
+            # bitsandbytes quantizes only linear layers, and experts are not kept in those.
             if "qlora" in job and hasattr(config, "num_experts_per_tok"):
                 continue
             text = config.to_json_string(use_diff=False)

@@ -204,9 +204,9 @@ static void print_model(const struct estimate *estimate)
                is_typical(estimate) ? "" : ", ", shape->source == COUNT_GENERIC ? "about " : "",
                shape_format_count(shape->parameters).text);
     if (is_detailed(estimate))
-        buf_printf(&line, "; %s%s, %" PRId64 " layers of width %" PRId64 ", vocabulary %" PRId64,
+        buf_printf(&line, "; %s%s, %" PRId64 " layer%s of width %" PRId64 ", vocabulary %" PRId64,
                    is_typical(estimate) ? "a typical " : "", structure_name(shape), shape->layers,
-                   shape->hidden, shape->vocabulary);
+                   plural(shape->layers), shape->hidden, shape->vocabulary);
     if (is_detailed(estimate) && shape->experts.layers)
         buf_printf(&line, ", %" PRId64 " of %" PRId64 " experts", shape->experts.active,
                    shape->experts.count);
@@ -277,7 +277,7 @@ static void print_cards(const struct estimate *estimate)
 {
     struct table table = {0};
 
-    table_head(&table, is_detailed(estimate) ? "GPU\tNEEDS MiB\tOF\tASK FOR\tOR WITH MIG"
+    table_head(&table, is_detailed(estimate) ? "GPU\tNEEDS MiB\tOF USABLE\tASK FOR\tOR WITH MIG"
                                              : "GPU\tNEEDS MiB\tOF NOMINAL\tASK FOR\tOR WITH MIG");
     for (const struct catalog_model *card = estimate->cards;
          card < estimate->cards + estimate->n_cards; card++) {

@@ -111,6 +111,9 @@ def test_what_no_card_holds_is_split_or_said_not_to_fit(estimate, machine):
     assert (card["count"], card["portion"], card["mig"]) == (2, 1, None)
     machine("A100 80G:2")("submit", "job", "--dry-run", *shlex.split(card["flags"]), "--", "true")
     assert "--gpu H100:5 --nodes 2" in estimate("--params 405B --gpu H100")
+    # 22 bytes a parameter, with the optimizer's step, fill 19 cards.
+    line = "--params 70B --mode training --gradient-checkpointing --gpu H100 -o json"
+    assert 19 <= estimate(line)["gpus"][0]["count"] <= 24
 
     line = "config.json --mode lora --batch-size 8 --gpu L40S"
     (card,) = estimate(f"{line} -o json")["gpus"]

@@ -18,8 +18,8 @@ choices mode_names = {
     [MODE_INFERENCE] = "inference infer serve serving generate generation eval predict",
     [MODE_LORA] = "lora peft",
     [MODE_QLORA] = "qlora",
-    [MODE_TRAINING] = "training train full full-training full-finetune full-finetuning finetune "
-                      "finetuning pretrain pretraining",
+    [MODE_TRAINING] =
+        "training train full full-training full-finetune finetune finetuning pretrain",
     NULL,
 };
 

@@ -17,7 +17,7 @@
 
 enum lifetime {
     LASTING, /* and divisible among cards */
-    GROWING, /* divisible too, but allocated anew as it grows */
+    RENEWED, /* divisible too, but allocated again and again */
     PASSING,
     OVERHEAD, /* no tensor */
     N_LIFETIMES
@@ -198,12 +198,14 @@ static void add_training(struct tally *tally)
 
     /* These come after the logits are freed, and the last two after the activations are. */
     wide late = max_wide(step, embedding) - kept;
-    const char *what = backward >= late    ? "one layer's backward pass"
-                       : step >= embedding ? "the optimizer's step"
-                                           : "the embedding's gradient";
+    bool is_step = backward < late && step >= embedding;
+    const char *what = is_step           ? "the optimizer's step"
+                       : backward < late ? "the embedding's gradient"
+                                         : "one layer's backward pass";
     wide size = backward >= late ? backward : late + kept;
 
-    add(tally, PASSING, "workspace", "Workspace", max_wide(backward, late) - logits,
+    add(tally, is_step ? RENEWED : PASSING, "workspace", "Workspace",
+        max_wide(backward, late) - logits,
         word_format("%s for %s%s", size_text(size).text, what,
                     logits || backward < late ? ", less what is freed by then" : ""));
 }
@@ -226,7 +228,7 @@ static wide add_kv_cache(struct tally *tally)
     struct word window = word_format("; %" PRId64 " layers keep only %" PRId64 " tokens",
                                      shape->window_layers, shape->window);
 
-    add(tally, GROWING, "kv_cache", "KV cache",
+    add(tally, RENEWED, "kv_cache", "KV cache",
         tally->tokens * layers * numbers * sixteenths / 16 - saved,
         word_format("%" PRId64 " x %" PRId64 " tokens x %" PRId64 " layers x %s x %g byte%s%s",
                     plan->batch_size, plan->sequence_length, layers, width.text, sixteenths / 16.0,
@@ -241,7 +243,7 @@ static void add_inference(struct tally *tally)
     bool generates = plan_has_kv_cache(plan, tally->shape);
     wide beyond_window = generates ? add_kv_cache(tally) : 0;
     /* An encoder has finished before its decoder's cache fills. */
-    wide later = tally->shape->cross_layers ? tally->bytes[GROWING] : 0;
+    wide later = tally->shape->cross_layers ? tally->bytes[RENEWED] : 0;
 
     add(tally, PASSING, "activations", "Activations", tally->tokens * each.passing - later,
         per_token(tally, each.passing,
@@ -274,11 +276,11 @@ int sum_in_detail(const struct shape *shape, const struct plan *plan, struct sum
     tally.sum.tensor_bytes = tally.sum.bytes;
 
     wide divisible_slack = (tally.bytes[LASTING] * LASTING_SLACK_PERCENT +
-                            tally.bytes[GROWING] * PASSING_SLACK_PERCENT) /
+                            tally.bytes[RENEWED] * PASSING_SLACK_PERCENT) /
                            100;
 
     tally.sum.divisible_bytes =
-        (int64_t)(tally.bytes[LASTING] + tally.bytes[GROWING] + divisible_slack);
+        (int64_t)(tally.bytes[LASTING] + tally.bytes[RENEWED] + divisible_slack);
     add(&tally, OVERHEAD, "allocator", "Allocator overhead",
         divisible_slack + tally.bytes[PASSING] * PASSING_SLACK_PERCENT / 100,
         word_format("assumed: %d%% of what stays, %d%% of what comes and goes",
