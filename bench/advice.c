@@ -74,7 +74,7 @@ static int64_t advised_bytes(const struct history *history, const struct site *s
 
     auto_advice struct advice advice = advice_make(history, &asked, site);
 
-    *ret_follows = advice.follows_slice;
+    *ret_follows = advice.seen_to_follow;
     return gpu_request_mib(&advice.spec.resources.gpu, history->card_mib).request * MIB;
 }
 
@@ -86,7 +86,7 @@ static void remember(struct history *history, int64_t peak, int64_t request, boo
         .memory = {UNSET, UNSET},
         .n_gpus_used = 1,
         .cpu_millis = UNSET,
-        .said_to_follow = follows};
+        .seen_to_follow = follows};
 }
 
 static void play(enum policy policy, const int64_t peaks[N_RUNS], const struct site *site,

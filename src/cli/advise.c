@@ -20,6 +20,12 @@ static struct word size_at(const json_t *document, const char *path)
     return bytes < 0 ? word_format("unknown") : quantity_approximate_bytes(bytes);
 }
 
+static struct word peak_at(const json_t *advice, const char *path)
+{
+    return word_format("%s %s", size_at(advice, path).text,
+                       json_flag_at(advice, "lower_bound") ? "or more" : "at its peak");
+}
+
 static struct word cores(int64_t millis)
 {
     return millis < 0 ? word_format("unknown")
@@ -44,7 +50,7 @@ static struct word gpu_use_of(const json_t *advice)
 
     if (!json_is_object(json_at(advice, "used.gpu")))
         return word_format("-");
-    return word_format("%s at most%s", size_at(advice, "used.gpu.peak_memory_bytes").text,
+    return word_format("%s%s", peak_at(advice, "used.gpu.peak_memory_bytes").text,
                        utilization < 0 ? ""
                                        : word_format(", %" PRId64 "%% busy", utilization).text);
 }
@@ -70,7 +76,7 @@ static void print_figures(const json_t *advice)
             word_format("%s when busy", cores(json_int_at(advice, "used.cpu.busy_millis")).text),
             cores(json_int_at(advice, "resources.cpu.request_millis")));
     add_row(&table, "Memory", size_at(advice, "asked.memory.request_bytes"),
-            word_format("%s at most", size_at(advice, "used.memory.peak_bytes").text),
+            peak_at(advice, "used.memory.peak_bytes"),
             size_at(advice, "resources.memory.request_bytes"));
     if (json_int_at(advice, "asked.disk.size_bytes") > 0)
         add_row(&table, "Disk", size_at(advice, "asked.disk.size_bytes"),
@@ -91,7 +97,7 @@ static void print_savings(const json_t *advice)
     double booked = json_number_value(json_at(advice, "gpu_hours.booked"));
     double saved = json_number_value(json_at(advice, "gpu_hours.saved"));
 
-    if (saved > 0)
+    if (saved * 3600 >= 1)
         output_line("Saving: %s a run, %.0f%% of the %s booked so far.",
                     gpu_time(json_number_value(json_at(advice, "gpu_hours.saved_per_run"))).text,
                     100 * saved / booked, gpu_time(booked).text);
@@ -103,8 +109,7 @@ static void print_alternatives(const json_t *alternatives)
         const json_t *other = json_array_get(alternatives, i);
 
         if (!json_flag_at(other, "available"))
-            output_line("The smallest card that has room for it is the %s, which is not here.",
-                        json_text_at(other, "gpu"));
+            output_line("It would also fit a %s, if you had one.", json_text_at(other, "gpu"));
         else
             output_line("It also fits %s: %s",
                         text_equal(json_text_at(other, "kind"), "mig") ? "a MIG instance"

@@ -137,7 +137,7 @@ static bool takes_field(const struct command *command, const struct field *field
             ((command->options & TAKES_COMMAND) && text_equal(field->path, "env")) ||
             ((command->options & TAKES_PROJECT) && text_equal(field->path, "project")) ||
             ((command->options & TAKES_RESOURCES) &&
-             (text_after(field->path, "resources.") || text_equal(field->path, "priority"))));
+             (text_after(field->path, "resources.") || field->changes_freely)));
 }
 
 static bool offer(struct suggestion *suggestion, const char *name)
@@ -228,7 +228,9 @@ static int parse_flag(struct invocation *call, char **arguments, struct error *e
             return error_result(err);
     }
 
-    const char *value_name = flag.field ? flag.field->value_name : flag.option->value_name;
+    const char *value_name = flag.field    ? flag.field->value_name
+                             : flag.option ? flag.option->value_name
+                                           : NULL;
     const char *value = text[length] ? text + length + (text[length] == '=') : NULL;
     int used = 1;
 

@@ -98,7 +98,7 @@ const struct command commands[] = {
      "GPUSLICE_SIMULATE=A100:2 gpuslice cluster-info",
      TAKES_OUTPUT, .flags = cluster_flags},
     {"advise", command_advise, "NAME [flags]", "Say what a job should ask for, from its runs",
-     "`submit --auto-size` applies the same advice by itself.",
+     "`submit --auto-size` applies it, and tries again with more if need be.",
      "gpuslice advise bert\n"
      "gpuslice advise bert -o json",
      TAKES_PROJECT | TAKES_OUTPUT, 1, 1},

@@ -176,6 +176,7 @@ int submit_prepare(struct invocation *call, struct spec *spec, const char *folde
                    enum spec_naming naming, json_t **ret_document, struct error *err)
 {
     bool on_host = !spec->image || text_equal(spec->image, SPEC_NO_IMAGE);
+    bool gpu_unstated = spec->resources.gpu.count == UNSET;
     auto_free char *here = xstrdup(folder);
 
     if (!here && find_current_dir(&here, err) < 0)
@@ -194,6 +195,9 @@ int submit_prepare(struct invocation *call, struct spec *spec, const char *folde
         (spec->image || !gets_an_image(&call->client, spec)))
         return err->field[0] ? error_result(err) : error_blame(err, "command");
     *ret_document = spec_to_json(spec);
+    /* To --auto-size, saying nothing of a GPU is not the same as asking for none. */
+    if (gpu_unstated && !spec->resources.gpu.count)
+        json_object_del(json_at(*ret_document, "resources.gpu"), "count");
     json_put(*ret_document, "inherit", what_a_child_would_inherit(here));
     return 0;
 }

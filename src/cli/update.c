@@ -4,9 +4,9 @@
 int command_update(struct invocation *call, struct error *err)
 {
     auto_json json_t *stated = spec_to_json(&call->spec), *before = NULL, *workload = NULL;
-    auto_json json_t *change = json_pack("{sO* sO*}", "resources", json_at(stated, "resources"),
-                                         "priority", json_at(stated, "priority"));
+    auto_json json_t *change = json_copy(stated);
 
+    json_object_del(change, "project");
     if (json_object_size(change) == 0)
         return error_invalid(err, "nothing to change. Try: gpuslice update %.100s --gpu 0.5",
                              call->words.items[0]);

@@ -148,6 +148,7 @@ void usage_open(struct control *control, struct event_base *loop);
 void usage_close(struct control *control);
 void usage_on_host(void *context, int64_t id, const struct host_reading *reading);
 void usage_on_gpus(void *context, int64_t id, const struct gpu_reading *readings, size_t count);
+void usage_settle_up(struct control *control, struct live *live); /* before its bookings change */
 void usage_note_end(struct control *control, struct live *live, const struct outcome *outcome);
 
 /* The first goes into every commit of the workload, and the second follows that. */
@@ -178,10 +179,11 @@ int64_t alerts_idle_timeout_ms(const struct control *control, const struct spec 
 /* metrics.c. Once for each workload. */
 void metrics_note_end(struct control *control, const struct workload *workload);
 /* sizing.c: --auto-size. The first changes a new workload's resources, and says how in `notes`. */
-int sizing_at_submit(struct control *control, struct workload *workload, json_t *notes,
-                     struct error *err);
+int sizing_at_submit(struct control *control, struct workload *workload, bool gpu_refused,
+                     json_t *notes, struct error *err);
 
-/* In place of outcome_apply, for a failure that more would cure. Returns false for any other end. */
+/* In place of outcome_apply, for a failure that more would cure. Returns false for any other end.
+ */
 bool sizing_end_attempt(struct control *control, struct workload *workload,
                         const struct outcome *outcome);
 

@@ -10,6 +10,12 @@
 /* Each member of an array has to be read. */
 #define MAX_WORKLOADS_READ 500
 
+/* One shorter run that left its GPUs alone may have been a trial. */
+#define TELLING_MS 5000
+
+/* A job that falls back on the CPU would never show that it has come to want its GPU. */
+#define RUNS_WITHOUT_GPU 5
+
 static bool admits(void *context, const struct spec *spec)
 {
     const struct control *control = context;
@@ -28,9 +34,8 @@ static struct site site_of(struct control *control)
 /* A running attempt's record lacks its latest GPU peaks. */
 static void catch_up(struct control *control, struct live *live)
 {
-    struct attempt *attempt = live && live->workload->state == STATE_RUNNING
-                                  ? workload_attempt(live->workload)
-                                  : NULL;
+    struct attempt *attempt =
+        live && live->workload->state == STATE_RUNNING ? workload_attempt(live->workload) : NULL;
     struct gpu_use use;
 
     for (size_t i = 0; attempt && i < attempt->members->n_gpus; i++)
@@ -84,17 +89,20 @@ int control_advise(struct control *control, int64_t id, json_t **ret_advice, str
     return 0;
 }
 
-/* A CPU request caps nothing, and a job uses idle cores without one. Raising it would only keep
- * other jobs off the GPU. */
+/* A CPU request caps nothing, and a job uses idle cores without one. So it is not raised above what
+ * was stated or, since that would keep other jobs off the GPU, above the job's share of the node.
+ */
 static void keep_cpu_down(struct control *control, struct spec *sized, const struct spec *asked)
 {
     struct resources unsized = sized->resources;
+    bool is_half_share = asked->resources.cpu_millis.request == UNSET && unsized.gpu.count;
     struct error ignored;
 
     unsized.cpu_millis = asked->resources.cpu_millis;
     if (sched_admit(&control->cluster, &unsized, &ignored) == 0)
         sized->resources.cpu_millis.request =
-            min_i64(sized->resources.cpu_millis.request, unsized.cpu_millis.request);
+            min_i64(sized->resources.cpu_millis.request,
+                    unsized.cpu_millis.request * (is_half_share ? 2 : 1));
 }
 
 /* Runs that were cut short may raise a request, if that is why they were, but never lower one. */
@@ -109,19 +117,34 @@ static void keep_what_is_unproven(struct advice *advice, const struct spec *aske
     sized->cpu_millis = asked->resources.cpu_millis;
 }
 
-static json_t *describe_sizing(const struct advice *advice, const struct history *history)
+static bool may_drop_gpus(const struct history *history)
 {
-    auto_free char *flags = request_flags(&advice->spec.resources);
+    int64_t held_ms = 0, n_with_gpu = 0;
+    bool had_one_lately = false;
 
-    return json_textf("--auto-size chose %s, from %zu run%s.%s", flags, history->count,
-                      plural((int64_t)history->count),
-                      advice->gpu_bytes == 0  ? " It gets no GPU, since it never used its own."
-                      : advice->follows_slice ? " Its GPU is not shrunk, since its use follows its slice."
-                                              : "");
+    for (size_t i = 0; i < history->count; i++) {
+        bool had_one = history->runs[i].gpu.room_bytes != UNSET;
+
+        held_ms += history->runs[i].held_ms;
+        n_with_gpu += had_one;
+        had_one_lately |= had_one && i < RUNS_WITHOUT_GPU;
+    }
+    return had_one_lately && (n_with_gpu > 1 || held_ms >= TELLING_MS);
 }
 
-int sizing_at_submit(struct control *control, struct workload *workload, json_t *notes,
-                     struct error *err)
+static void describe_sizing(const struct advice *advice, const struct history *history,
+                            const struct spec *asked, json_t *notes)
+{
+    auto_free char *flags = request_flags(&advice->spec.resources);
+    auto_json json_t *grounds = advice_notes(advice, history, asked);
+
+    json_array_append_new(notes, json_textf("--auto-size chose %s, from %zu run%s.", flags,
+                                            history->count, plural((int64_t)history->count)));
+    json_array_extend(notes, grounds);
+}
+
+int sizing_at_submit(struct control *control, struct workload *workload, bool gpu_refused,
+                     json_t *notes, struct error *err)
 {
     auto_history struct history history = {0};
     struct site site = site_of(control);
@@ -133,6 +156,9 @@ int sizing_at_submit(struct control *control, struct workload *workload, json_t 
     if (load_history(control, workload, &history, err) < 0)
         return error_result(err);
 
+    if (gpu_refused)
+        history.latest_gpu.count = 0;
+
     auto_advice struct advice advice = advice_make(&history, spec, &site);
     bool founded = advice_is_founded(&history);
 
@@ -143,11 +169,15 @@ int sizing_at_submit(struct control *control, struct workload *workload, json_t 
     }
     if (!founded)
         keep_what_is_unproven(&advice, spec);
+    if (advice.gpu_bytes == 0 && !may_drop_gpus(&history)) {
+        request_copy_gpu(&advice.spec, &spec->resources.gpu);
+        advice.gpu_bytes = UNSET;
+    }
     keep_cpu_down(control, &advice.spec, spec);
     if (!admits(control, &advice.spec))
         return 0;
-    json_array_append_new(notes, describe_sizing(&advice, &history));
-    workload->follows_slice = advice.follows_slice;
+    describe_sizing(&advice, &history, spec, notes);
+    workload->follows_slice = advice.seen_to_follow;
     spec_swap(spec, &advice.spec);
     return 0;
 }
@@ -181,7 +211,8 @@ static bool grow_gpu(struct spec *spec, const struct workload *workload,
     int64_t bytes = forecast_after_shortage(demand);
 
     if (workload->n_growths && asked.resources.gpu.count > 0 && !asked.resources.gpu.mig_profile)
-        bytes = max_i64(bytes, gpu_request_mib(&asked.resources.gpu, booking->usable_mib).request * MIB);
+        bytes = max_i64(bytes,
+                        gpu_request_mib(&asked.resources.gpu, booking->usable_mib).request * MIB);
     return request_gpu_bytes(spec, bytes, site) > max_i64(demand.room_bytes, demand.peak_bytes - 1);
 }
 
@@ -190,35 +221,68 @@ static bool grow_memory(struct spec *spec, const struct workload *workload, cons
     struct bounds before = spec->resources.memory_bytes;
     int64_t peak_bytes = workload_attempt(workload)->usage.memory_peak_bytes;
     /* Well below its limit, it was the machine that ran out, and the request that was too low. */
-    bool at_limit = before.limit != UNSET && (peak_bytes == UNSET || peak_bytes >= before.limit / 2);
+    bool at_limit =
+        before.limit != UNSET && (peak_bytes == UNSET || peak_bytes >= before.limit / 2);
     struct demand demand = {.peak_bytes = peak_bytes,
-                            .room_bytes = at_limit ? before.limit : max_i64(before.request, peak_bytes)};
+                            .room_bytes =
+                                at_limit ? before.limit : max_i64(before.request, peak_bytes)};
 
     return request_memory_bytes(spec, forecast_after_shortage(demand), site) > demand.room_bytes;
 }
 
-static bool give_gpu_back(struct spec *spec, const struct workload *workload, const struct site *site)
+static bool give_gpu_back(struct spec *spec, const struct workload *workload,
+                          const struct site *site)
 {
     auto_spec struct spec asked = asked_spec(workload);
 
-    if (spec->resources.gpu.count || asked.resources.gpu.count <= 0)
+    if (spec->resources.gpu.count >= asked.resources.gpu.count)
         return false;
     request_copy_gpu(spec, &asked.resources.gpu);
     return site->admits(site->context, spec);
 }
 
-static void give_up(struct workload *workload, const struct outcome *outcome)
+static void give_up(struct workload *workload, const struct outcome *outcome, const char *why)
 {
     outcome_apply(outcome, workload);
-    replace_string(&workload->message,
-                   xasprintf("%s --auto-size has reached its ceiling.", workload->message));
+    replace_string(&workload->message, xasprintf("%s --auto-size %s.", workload->message, why));
+}
+
+static struct word ceiling_of(const struct spec *grown, bool of_gpu)
+{
+    return word_format("has reached its ceiling: no more than %s is allowed",
+                       of_gpu ? gpu_request_flags(&grown->resources.gpu).text
+                              : quantity_format_bytes(grown->resources.memory_bytes.request).text);
+}
+
+/* Or each of them would have to fail in turn. */
+static void pass_to_siblings(struct control *control, const struct workload *member,
+                             const struct spec *grown)
+{
+    const struct live *array =
+        member->array_index == UNSET ? NULL : live_find(control, member->parent_id);
+    struct members members = array ? array_members(control, array->workload) : (struct members){0};
+
+    for (size_t i = 0; i < members.count; i++) {
+        struct workload *sibling = members.first[i]->workload;
+        struct resources *theirs = &sibling->spec.resources;
+        const struct resources *ours = &member->spec.resources;
+
+        if (sibling->n_attempts || sibling->state != STATE_PENDING ||
+            theirs->memory_bytes.request != ours->memory_bytes.request ||
+            !text_equal(gpu_request_summary(&theirs->gpu).text,
+                        gpu_request_summary(&ours->gpu).text))
+            continue;
+        request_copy_gpu(&sibling->spec, &grown->resources.gpu);
+        theirs->memory_bytes = grown->resources.memory_bytes;
+        live_mark_changed(control, members.first[i]);
+    }
 }
 
 bool sizing_end_attempt(struct control *control, struct workload *workload,
-                      const struct outcome *outcome)
+                        const struct outcome *outcome)
 {
-    if (!workload->spec.auto_size || workload_is_stopping(workload) || outcome->kind != OUTCOME_EXITED ||
-        outcome->exit_code == 128 + SIGINT || outcome->input_cut_off)
+    if (!workload->spec.auto_size || workload_is_stopping(workload) ||
+        outcome->kind != OUTCOME_EXITED || outcome->exit_code == 128 + SIGINT)
         return false;
 
     const char *reason = outcome_reason(outcome, workload);
@@ -232,8 +296,12 @@ bool sizing_end_attempt(struct control *control, struct workload *workload,
 
     if (!grew || !admits(control, &grown)) {
         if (of_gpu || of_memory)
-            give_up(workload, outcome);
+            give_up(workload, outcome, ceiling_of(&grown, of_gpu).text);
         return of_gpu || of_memory;
+    }
+    if (outcome->input_used) {
+        give_up(workload, outcome, "does not try again, since the job's piped input is used up");
+        return true;
     }
 
     auto_free char *flags = request_flags(&grown.resources);
@@ -245,10 +313,11 @@ bool sizing_end_attempt(struct control *control, struct workload *workload,
              "It %s, so --auto-size queued it again with %s.",
              of_gpu      ? "ran out of GPU memory"
              : of_memory ? "ran out of host memory"
-                         : "failed without a GPU",
+                         : "failed with fewer GPUs than it asked for",
              flags);
     outcome_apply(&again, workload);
     workload->n_growths += of_gpu;
+    pass_to_siblings(control, workload, &grown);
     spec_swap(&workload->spec, &grown);
     return true;
 }

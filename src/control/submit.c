@@ -36,14 +36,18 @@ static int take_inherited(struct workload *workload, const json_t *document, str
     return result;
 }
 
-static int admit(struct submission *submission, struct workload *workload, const json_t *document, json_t *notes,
-                 struct error *err)
+static int admit(struct submission *submission, struct workload *workload, const json_t *document,
+                 json_t *notes, struct error *err)
 {
     struct control *control = submission->control;
     struct spec *spec = &workload->spec;
 
-    if (spec_read(spec, document, workload_status_keys, err) < 0 ||
-        spec_check(spec, SPEC_BY_PATH, err) < 0 ||
+    if (spec_read(spec, document, workload_status_keys, err) < 0)
+        return error_result(err);
+
+    bool gpu_refused = spec->resources.gpu.count == 0;
+
+    if (spec_check(spec, SPEC_BY_PATH, err) < 0 ||
         control_enter_project(control, submission->caller, spec, err) < 0 ||
         spec_check_what_runs(spec, err) < 0 ||
         take_inherited(workload, submission->inherit, err) < 0)
@@ -55,7 +59,7 @@ static int admit(struct submission *submission, struct workload *workload, const
     spec->resources.nodes = resources_nodes(&spec->resources);
     workload->series = xstrdup(spec->name ? spec->name : spec_default_name(spec).text);
     workload->simulated = cluster_is_simulated(&control->cluster);
-    if (sizing_at_submit(control, workload, notes, err) < 0)
+    if (sizing_at_submit(control, workload, gpu_refused, notes, err) < 0)
         return error_result(err);
     if (sched_admit(&control->cluster, &spec->resources, err) < 0 ||
         scheduler_admit(control->scheduler, workload, err) < 0)
@@ -94,11 +98,13 @@ static bool have_same_spec(const struct workload *a, const struct workload *b)
 
     spec_show(&a->spec, of_a);
     spec_show(&b->spec, of_b);
-    /* What --auto-size made of them differs from day to day. */
-    if (a->asked && b->asked) {
-        json_put(of_a, "resources", json_incref(a->asked));
-        json_put(of_b, "resources", json_incref(b->asked));
-    }
+    if (!a->asked || !b->asked)
+        return json_equal(of_a, of_b);
+    /* What --auto-size makes of a request differs from day to day. */
+    json_put(of_a, "resources", json_incref(a->asked));
+    if (json_equal(of_a, of_b))
+        return true;
+    json_put(of_b, "resources", json_incref(b->asked));
     return json_equal(of_a, of_b);
 }
 
@@ -112,8 +118,8 @@ static int meet_namesake(struct submission *submission, const struct workload *w
         error_set(err, true, EEXIST, "the name %s is given twice.", name);
     } else if (submission->is_list && have_same_spec(workload, namesake)) {
         json_array_append_new(submission->results,
-                              json_pack("{sI s[] s[] sb}", "id", (json_int_t)namesake->id, "notes", "warnings",
-                                        "unchanged", true));
+                              json_pack("{sI s[] s[] sb}", "id", (json_int_t)namesake->id, "notes",
+                                        "warnings", "unchanged", true));
         return 0;
     } else {
         error_set(err, true, EEXIST,
@@ -162,8 +168,8 @@ static int add(struct submission *submission, const json_t *document, bool dry_r
     if (dependencies_resolve(control, submission->caller, live, err) < 0)
         return error_result(err);
     json_array_append_new(submission->results,
-                          json_pack("{sI sO so}", "id", (json_int_t)live->workload->id, "notes", notes, "warnings",
-                                    control_warnings(control, live)));
+                          json_pack("{sI sO so}", "id", (json_int_t)live->workload->id, "notes",
+                                    notes, "warnings", control_warnings(control, live)));
     /* The warnings of later documents have to count it against the quota. */
     for (size_t i = live_position(control, live->workload->id); i < control->n_live; i++)
         queue_sync(control, control->live[i]);

@@ -1,13 +1,18 @@
 /* Changing the resources of a workload that has not finished. */
 #include "control/private.h"
+#include "model/field.h"
 #include "sched/sched.h"
 
 static int read_change(const json_t *document, struct spec *change, struct error *err)
 {
-    size_t n_known = !!json_at(document, "resources") + !!json_at(document, "priority");
+    size_t n_known = json_at(document, "resources") != NULL;
 
+    for (const struct field *field = spec_fields; field < spec_fields + spec_n_fields; field++)
+        n_known += field->changes_freely && json_at(document, field->path);
     if (!n_known || json_object_size(document) != n_known)
-        return error_invalid(err, "an update has \"resources\" or \"priority\", and nothing else.");
+        return error_invalid(err,
+                             "an update has \"resources\", \"priority\", \"idle_timeout_ms\" or "
+                             "the alerts' thresholds, and nothing else.");
     return spec_read(change, document, NULL, err);
 }
 
@@ -16,6 +21,16 @@ static void follow_limit(struct bounds *change, struct bounds present)
 {
     if (change->request == UNSET && change->limit > 0 && change->limit < present.request)
         change->request = change->limit;
+}
+
+static void take_free_changes(struct spec *spec, const struct spec *change)
+{
+    for (const struct field *field = spec_fields; field < spec_fields + spec_n_fields; field++)
+        if (field->changes_freely && *(const int64_t *)field_slot(field, change) != UNSET)
+            *(int64_t *)field_slot(field, spec) = *(const int64_t *)field_slot(field, change);
+    /* It has to be possible to take one back. */
+    if (spec->idle_timeout_ms == 0)
+        spec->idle_timeout_ms = UNSET;
 }
 
 static int lay_over(const struct spec *spec, const struct spec *change, struct spec *ret_spec,
@@ -28,8 +43,7 @@ static int lay_over(const struct spec *spec, const struct spec *change, struct s
 
     int result = spec_with_resources(spec, &wanted, ret_spec, err);
 
-    if (change->priority != UNSET)
-        ret_spec->priority = change->priority;
+    take_free_changes(ret_spec, change);
     return result;
 }
 
@@ -70,6 +84,7 @@ static int resize_in_place(struct control *control, struct live *live, struct er
     cluster_book(&control->cluster, attempt);
     if (result < 0)
         return result;
+    usage_settle_up(control, live);
     swap_members(control, attempt, &other);
     /* Before the commit, since that also hands out the room that a smaller request leaves. */
     result = scheduler_admit_resize(&live->ticket, err);
@@ -115,8 +130,7 @@ static void pass_to_members(struct control *control, const struct workload *arra
 
         if (workload_state_is_final(member->state))
             continue;
-        if (change->priority != UNSET)
-            member->spec.priority = change->priority;
+        take_free_changes(&member->spec, change);
         if (!workload_is_placed(member) && lay_over(&member->spec, change, &changed, &ignored) == 0)
             spec_swap(&member->spec, &changed);
         live_mark_changed(control, members.first[i]);

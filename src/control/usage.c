@@ -52,6 +52,11 @@ void usage_on_gpus(void *context, int64_t id, const struct gpu_reading *readings
     alerts_follow(context, live);
 }
 
+void usage_settle_up(struct control *control, struct live *live)
+{
+    meter_settle_up(meter_of(control, live), live->workload, clock_wall_ms());
+}
+
 void usage_note_end(struct control *control, struct live *live, const struct outcome *outcome)
 {
     meter_take_end(meter_of(control, live), live->workload, outcome);

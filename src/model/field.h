@@ -30,8 +30,9 @@ struct field {
     const char *aliases[4];
     const char *choices[5];
     int32_t max;
-    bool input_only; /* steers the submission, and is not part of the workload */
-    bool unlisted;   /* stored, but left out of views */
+    bool input_only;     /* steers the submission, and is not part of the workload */
+    bool changes_freely; /* a number that `update` can set while it runs */
+    bool unlisted;       /* stored, but left out of views */
 };
 
 extern const struct field spec_fields[];

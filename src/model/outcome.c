@@ -35,11 +35,11 @@ json_t *outcome_to_json(const struct outcome *outcome)
                                         (json_int_t)gpu->held_at_refusal_bytes));
     }
     return json_pack(
-        "{ss sb sb so so sI so so so s{so so}}", "kind", kind_names[outcome->kind], "input_cut_off",
-        outcome->input_cut_off, "stopped", outcome->stopped, "exit_code",
-        json_optional(outcome->exit_code), "signal", json_optional(outcome->signal), "ended_ms",
-        (json_int_t)outcome->ended_ms, "detail", json_text(outcome->detail), "gpus", gpus, "host",
-        host_reading_to_json(&outcome->host), "verdict", "reason",
+        "{ss sb sb sb so so sI so so so s{so so}}", "kind", kind_names[outcome->kind], "input_used",
+        outcome->input_used, "input_cut_off", outcome->input_cut_off, "stopped", outcome->stopped,
+        "exit_code", json_optional(outcome->exit_code), "signal", json_optional(outcome->signal),
+        "ended_ms", (json_int_t)outcome->ended_ms, "detail", json_text(outcome->detail), "gpus",
+        gpus, "host", host_reading_to_json(&outcome->host), "verdict", "reason",
         json_text(outcome->verdict.reason), "message", json_text(outcome->verdict.message));
 }
 
@@ -62,6 +62,7 @@ struct outcome outcome_from_json(const json_t *document)
     snprintf(outcome.verdict.message, sizeof(outcome.verdict.message), "%s",
              json_text_at(document, "verdict.message"));
     outcome.stopped = json_flag_at(document, "stopped");
+    outcome.input_used = json_flag_at(document, "input_used");
     outcome.input_cut_off = json_flag_at(document, "input_cut_off");
     outcome.exit_code = json_int_at(document, "exit_code");
     outcome.signal = json_int_at(document, "signal");
@@ -295,7 +296,8 @@ void outcome_apply(const struct outcome *outcome, struct workload *workload)
     else if (reclaimed)
         queue_after_reclaim(&outcome->verdict, workload);
     else if (outcome->verdict.requeues)
-        workload_set_state(workload, STATE_PENDING, outcome->verdict.reason, outcome->verdict.message);
+        workload_set_state(workload, STATE_PENDING, outcome->verdict.reason,
+                           outcome->verdict.message);
     else if (stopped_by_us && workload->preempt_requested)
         queue_after_preemption(workload);
     else if (stopped_by_us)

@@ -33,9 +33,9 @@ struct verdict {
 
 struct outcome {
     enum outcome_kind kind;
-    bool stopped; /* we told it to stop before it ended */
-    bool input_cut_off;
-    int64_t exit_code, signal; /* 128 + signal for a signal; either may be UNSET */
+    bool stopped;                   /* we told it to stop before it ended */
+    bool input_used, input_cut_off; /* of what was piped to it */
+    int64_t exit_code, signal;      /* 128 + signal for a signal; either may be UNSET */
     int64_t ended_ms;
     char detail[1024];
     struct verdict verdict;

@@ -80,9 +80,9 @@ struct workload {
     bool within_quota;      /* its attempt counts against the quota, which protects it */
     bool earned_turn;       /* its attempt started because it had waited too long */
     int64_t n_preemptions;
-    json_t *asked;      /* with --auto-size, the resources that it was submitted with; or NULL */
-    int64_t n_growths;  /* how often that has raised its GPU memory */
-    bool follows_slice; /* as the advice had it then */
+    json_t *asked;         /* with --auto-size, the resources that it was submitted with; or NULL */
+    int64_t n_growths;     /* how often that has raised its GPU memory */
+    bool follows_slice;    /* as the advice had it then */
     int64_t n_failures;    /* attempts that used up a retry */
     int64_t n_quick_ends;  /* of those, how many in a row did not run for long */
     int64_t not_before_ms; /* the end of its back-off */

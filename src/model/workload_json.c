@@ -8,13 +8,16 @@
 #define MAX_SHOWN_ATTEMPTS 100
 
 const char *const workload_status_keys[] = {
-    "id",         "owner",      "state",        "reason",         "message",     "exit_code",
-    "attempt",    "signal",     "series",       "parent",         "node",        "pid",
-    "simulated",  "gpus",       "attempts",     "alerts",         "inherit",     "warnings",
-    "created_at", "started_at", "finished_at",  "compute_shares", "array_index", "members",
-    "url",        "urls",       "snapshot_dir", "failures",       "retry_at",    "enforced",
-    "apiVersion", "kind",       "unchanged",    "preemptions",    "over_quota",  "uid",
-    "usage", "asked", "notes", NULL,
+    "id",          "owner",          "state",        "reason",
+    "message",     "exit_code",      "attempt",      "signal",
+    "series",      "parent",         "node",         "pid",
+    "simulated",   "gpus",           "attempts",     "alerts",
+    "inherit",     "warnings",       "created_at",   "started_at",
+    "finished_at", "compute_shares", "array_index",  "members",
+    "url",         "urls",           "snapshot_dir", "failures",
+    "retry_at",    "enforced",       "apiVersion",   "kind",
+    "unchanged",   "preemptions",    "over_quota",   "uid",
+    "usage",       "asked",          "notes",        NULL,
 };
 
 static json_t *time_to_json(int64_t ms)
@@ -248,7 +251,10 @@ json_t *workload_to_json(const struct workload *workload)
     json_put(document, "node", json_text(attempt->n_members ? attempt->members[0].node : NULL));
     json_put(document, "pid", json_optional(workload_is_placed(workload) ? attempt->pid : UNSET));
     json_put(document, "gpus", gpus);
-    json_put(document, "usage", past_usage_to_json(attempt));
+    json_put(document, "usage",
+             past_usage_to_json(workload->state == STATE_SUSPENDED && workload->n_attempts
+                                    ? workload_attempt(workload)
+                                    : attempt));
     json_put(document, "simulated", json_boolean(workload->simulated));
     json_put(document, "created_at", time_to_json(workload->created_ms));
     json_put(document, "started_at", time_to_json(attempt->started_ms));

@@ -3,6 +3,8 @@
 /* GPUs are read every second. A reading stands for no more time than this. */
 #define GPU_READING_LASTS_MS 5000
 
+#define FIRST_READING_MS 2000
+
 /* The kernel counts CPU time in ticks, so a rate over less than this means little. */
 #define SHORTEST_RATE_MS 50
 
@@ -208,11 +210,18 @@ void meter_take_host(struct meter *meter, struct workload *workload,
     add_point(meter, reading, now_ms);
 }
 
+void meter_settle_up(struct meter *meter, struct workload *workload, int64_t now_ms)
+{
+    account(meter, workload, gpus_are_fresh(meter, now_ms) ? meter->gpus : NULL, now_ms);
+    workload_attempt(workload)->usage.accounted_ms = now_ms;
+}
+
 void meter_take_end(struct meter *meter, struct workload *workload, const struct outcome *outcome)
 {
     struct attempt *attempt = workload_attempt(workload);
     struct gpu_reading last[MAX_GPUS_PER_MEMBER];
-    bool unseen = attempt->usage.accounted_ms == UNSET;
+    bool unseen = attempt->usage.accounted_ms == UNSET &&
+                  outcome->ended_ms - attempt->placed_ms <= FIRST_READING_MS;
 
     for (size_t i = 0; i < attempt->members->n_gpus; i++) {
         int64_t peak_mib = i < outcome->n_gpus ? (outcome->gpus[i].peak_bytes + MIB - 1) / MIB

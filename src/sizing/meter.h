@@ -38,6 +38,9 @@ void meter_take_gpus(struct meter *meter, struct workload *workload,
                      const struct gpu_reading *readings, size_t count, int64_t now_ms);
 void meter_take_end(struct meter *meter, struct workload *workload, const struct outcome *outcome);
 
+/* Counts its GPU time up to now, before its bookings change. */
+void meter_settle_up(struct meter *meter, struct workload *workload, int64_t now_ms);
+
 /* The one total that is worked out from the curve, and so only when it is wanted. */
 int64_t meter_busy_millis(const struct meter *meter);
 

@@ -8,23 +8,30 @@ static const struct {
     int64_t absent;
 } numbers[] =
     {
-        {AT(array_index), UNSET},     {AT(n_failures)},
-        {AT(n_preemptions)},          {AT(n_quick_ends)},
-        {AT(not_before_ms), UNSET},   {AT(tally.n_members)},
-        {AT(tally.n_succeeded)},      {AT(tally.n_failed)},
-        {AT(tally.n_cancelled)},      {AT(tally.first_failed_index), UNSET},
-        {AT(tally.exit_code), UNSET}, {AT(tally.started_ms), UNSET}, {AT(n_growths)},
+        {AT(array_index), UNSET},
+        {AT(n_failures)},
+        {AT(n_preemptions)},
+        {AT(n_quick_ends)},
+        {AT(not_before_ms), UNSET},
+        {AT(tally.n_members)},
+        {AT(tally.n_succeeded)},
+        {AT(tally.n_failed)},
+        {AT(tally.n_cancelled)},
+        {AT(tally.first_failed_index), UNSET},
+        {AT(tally.exit_code), UNSET},
+        {AT(tally.started_ms), UNSET},
+        {AT(n_growths)},
 },
   flags[] = {
       {AT(simulated)},         {AT(cancel_requested)},  {AT(restart_requested)},
       {AT(suspend_requested)}, {AT(preempt_requested)}, {AT(within_quota)},
-      {AT(earned_turn)},       {AT(found_idle)}, {AT(follows_slice)},
+      {AT(earned_turn)},       {AT(found_idle)},        {AT(follows_slice)},
 };
 
 json_t *details_to_json(const struct workload *workload)
 {
-    json_t *details =
-        json_pack("{sI sO* sO*}", "gid", (json_int_t)workload->gid, "alerts", workload->alerts, "asked", workload->asked);
+    json_t *details = json_pack("{sI sO* sO*}", "gid", (json_int_t)workload->gid, "alerts",
+                                workload->alerts, "asked", workload->asked);
 
     for (size_t i = 0; i < ARRAY_LEN(numbers); i++) {
         int64_t number = *(const int64_t *)((const char *)workload + numbers[i].offset);

@@ -71,6 +71,7 @@ static int run_job(struct supervisor *self, struct error *err)
     }
     loop_run(self);
     streams_drain(&self->streams);
+    self->outcome.input_used = self->streams.had_input && !self->streams.terminal_input;
     self->outcome.input_cut_off = self->streams.input_cut_off;
     enclosure_conclude(self->site.enclosure,
                        self->site.container &&

@@ -1,5 +1,6 @@
 """`advise` and --auto-size, on simulated cards. tests/unit/test_advice.c has the arithmetic."""
 
+import re
 import shlex
 import sys
 
@@ -44,8 +45,11 @@ def test_a_tenth_is_advised_and_ten_then_share_the_card(machine, gate):
     assert advice["asked"] == gs.show("bert")["resources"]
     assert advice["resources"] == dry(gs, "bert", *shlex.split(advice["flags"]))["resources"]
     assert (advice["confidence"], advice["simulated"]) == ("low", True)
-    assert 0.89 < advice["gpu_hours"]["saved"] / advice["gpu_hours"]["booked"] < 0.92
-    assert advice["flags"] in gs("advise", "bert").stdout
+    hours = advice["gpu_hours"]
+    assert hours["saved"] == pytest.approx(hours["booked"] * 0.902, rel=0.01)
+    lines = [" ".join(line.split()) for line in gs("advise", "bert").stdout.splitlines()]
+    assert advice["flags"] in lines and "RESOURCE ASKED USED ADVICE" in lines
+    assert re.match(r"GPU A100:1 3.4Gi at its peak.* A100:0.098 \(3.8Gi\)$", lines[3])
 
     flags = ["--suffix", "--gpu", "A100:1", "--auto-size", "--env", f"GATE={gate}"]
     names = [gs.submit("bert", *flags, command=takes(3072))["name"] for _ in range(10)]
@@ -63,20 +67,43 @@ def test_run_is_silent_when_the_request_was_used_or_is_needed(gs):
     assert gs("run", "-q", "other", "--gpu", "1", "--", *takes(100)).stderr == ""
 
 
-def test_a_gpu_that_was_never_used_is_dropped_until_the_job_fails_without(gs):
-    gs("run", "prep", "--gpu", "1", "--", "true")
+def test_a_gpu_that_was_never_used_is_dropped_and_offered_again_now_and_then(gs):
+    counts = []
+    for _ in range(9):
+        gs("run", "prep", "--gpu", "1", "--auto-size", "--", "true")
+        counts.append(gpu_of(gs.show("prep"))["count"])
+    assert counts == [1, 1, 0, 0, 0, 0, 0, 1, 0]
     advice = gs.json("advise", "prep")
     assert gpu_of(advice)["count"] == 0 and "--gpu" not in advice["flags"]
-    assert "It gets no GPU" in gs("run", "prep", "--gpu", "1", "--auto-size", "--", "true").stderr
-    assert gs.show("prep")["gpus"] == []
-    gs("run", "prep", "--gpu", "1", "--auto-size", "--", *takes(100))
+    result = gs("run", "prep", "--gpu", "1", "--auto-size", "--", *takes(100))
+    assert "It never used its GPU" in result.stderr
     assert reasons(gs, "prep") == ["Error", ""]
 
 
-def test_unused_gpus_are_dropped(machine):
+def test_unused_gpus_are_dropped_until_the_job_fails_without(machine):
     gs = machine("A100:4")
     gs("run", "wide", "--gpu", "4", "--", *takes(38000, 38000))
     assert gs.json("advise", "wide")["flags"].startswith("--gpu 2 ")
+    gs("run", "wide", "--gpu", "4", "--auto-size", "--", *takes(1, 1, 1))
+    assert reasons(gs, "wide") == ["Error", ""]
+
+
+def test_saying_nothing_of_a_gpu_is_not_asking_for_none(gs):
+    gs("run", "job", "--gpu", "1", "--", *takes(100))
+    assert gpu_of(dry(gs, "job", "--auto-size"))["count"] == 1
+    assert gpu_of(dry(gs, "job", "--auto-size", "--gpu", "0"))["count"] == 0
+
+
+def test_a_job_whose_input_is_used_up_is_not_run_again(gs):
+    command = ["sh", "-c", 'cat; "$@"', "-", *takes(5000)]
+    result = gs("run", "fed", "--gpu", "0.05", "--auto-size", "--", *command, input="x", status=1)
+    assert "piped input is used up" in result.stderr and reasons(gs, "fed") == ["GPUOutOfMemory"]
+
+
+def test_members_that_wait_start_at_the_size_that_worked(gs):
+    gs.submit("sweep", "--gpu", "0.05", "--auto-size", "--array", "1-3%1", command=takes(9000))
+    gs("wait", "sweep")
+    assert [gs.show(f"sweep[{i}]")["attempt"] for i in (1, 2, 3)] == [2, 1, 1]
 
 
 def test_unlike_cards_get_a_size_and_the_alternatives(machine):
@@ -116,8 +143,10 @@ def test_a_job_that_follows_its_slice_is_shrunk_once_at_most(gs):
     assert gs.json("advise", "server")["follows_slice"]
     assert "follows its slice" in gs("advise", "server").stdout
 
-    gs("run", "named", "--gpu", "1", "--", "env", "ENGINE=vllm", *takes("30%"))
+    gs("run", "named", "--gpu", "1", "--", "sh", "-c", '"$@"', "/bin/vllm", *takes("30%"))
     assert gpu_of(gs.json("advise", "named"))["portion_request"] == 1
+    gs("run", "named", "--gpu", "1", "--", "sh", "-c", '"$@"', "/vllm/python", *takes("30%"))
+    assert gpu_of(gs.json("advise", "named"))["portion_request"] < 0.4
 
 
 def test_a_crash_shrinks_nothing(gs):
@@ -191,4 +220,6 @@ def test_applying_a_file_twice_changes_nothing_though_the_advice_has(gs, tmp_pat
     (first,) = gs.json("apply", "-f", path)
     assert gpu_of(first)["portion_request"] < 0.05
     gs("update", "job", "--gpu", "0.5")
+    assert gs.json("apply", "-f", path)[0]["unchanged"]
+    path.write_text(gs("get", "workload", "job", "-o", "yaml").stdout)
     assert gs.json("apply", "-f", path)[0]["unchanged"]

@@ -74,7 +74,10 @@ def test_an_idle_job_is_warned_and_then_suspended(gs):
         assert "Unless it is used, the job is suspended in 500ms" in gs.logs(name)
         assert states(gs, name) == [("Idle", "resolved"), ("IdleSuspended", None)]
     assert [gs.state(name) for name in ("service", "no-gpu")] == ["Running", "Running"]
+    assert gs.show("ruled")["usage"]["memory"]["peak_bytes"] > 0
     gs("project", "update", "default", "--idle-timeout", "none")
+    assert gs.json("update", "own", "--idle-timeout", "2h")["idle_timeout_ms"] == 7_200_000
+    assert gs.json("update", "own", "--idle-timeout", "0")["idle_timeout_ms"] is None
     gs("resume", "ruled")
     gs.reach("ruled", "Running")
     gs("suspend", "ruled")

@@ -213,3 +213,13 @@ def test_a_file_that_is_no_config_is_refused(estimate, tmp_path):
     assert "stdin is empty" in estimate("-", input="", status=2)
     assert "one JSON object" in estimate("-", input="[1]", status=2)
     assert "the file ends" in estimate("-", input=TEXT[:-2], status=2)
+
+
+def test_the_optimizers_step_is_sharded_with_it(gs):
+    def cards(optimizer):
+        flags = ["--params", "8B", "--mode", "training", "--gradient-checkpointing"]
+        line = gs("estimate", *flags, "--gpu", "A100 40G", "--optimizer", optimizer).stdout
+        return int(line.split("--gpu 'A100 40G:")[1].split("'")[0]), "--nodes" in line
+
+    (plain, many_nodes), (fused, _) = cards("adamw"), cards("adamw-fused")
+    assert not many_nodes and fused <= plain <= fused + 2

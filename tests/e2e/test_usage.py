@@ -66,6 +66,12 @@ def test_cached_files_are_disk_and_not_memory(gs):
     assert 150 * MIB <= usage["disk"]["peak_bytes"] < 152 * MIB
 
 
+def test_a_file_that_comes_and_goes_is_no_spike(gs):
+    write = "cd $GPUSLICE_SCRATCH; dd if=/dev/zero of=file bs=1M count=150 status=none; rm file"
+    gs("run", "writer", "--", *shell(write))
+    assert gs.show("writer")["usage"]["memory"]["peak_bytes"] < 40 * MIB
+
+
 def test_memory_is_summed_over_processes(either):
     either.submit("two", command=shell(f"{hold(60)} & {hold(61)}"))
     either.await_log("two", "holding 60")

@@ -72,7 +72,7 @@ TEST(a_forecast_covers_the_latest_peak_whatever_came_before)
 {
     for (uint64_t first = 0; first < 3000; first++) {
         uint64_t seed = first;
-        struct demand demands[HISTORY_MAX_RUNS];
+        struct demand demands[HISTORY_MAX_RUNS] = {0};
         size_t count = 1 + random_below(&seed, HISTORY_MAX_RUNS);
         int64_t most = 1LL << random_below(&seed, 61);
 
@@ -139,6 +139,24 @@ TEST(a_request_holds_the_bytes_that_it_was_made_for)
     }
 }
 
+TEST(a_busy_job_gets_as_much_of_the_card_as_of_its_time)
+{
+    auto_cluster struct cluster cluster = cluster_of("A100:1");
+    auto_spec struct spec asked = spec_of("--gpu 1");
+    struct history history = {{{.gpu = DONE(1000, 40443),
+                                .memory = {UNSET, UNSET},
+                                .n_gpus_used = 1,
+                                .gpu_busy_ms = 58000,
+                                .gpu_measured_ms = 100000}},
+                              1,
+                              .card_mib = 40443};
+    auto_advice struct advice advice =
+        advice_make(&history, &asked, &(struct site){&cluster, admits_all});
+
+    assert_true(advice.sized_by_time);
+    assert_int_equal(advice.spec.resources.gpu.portion.request, 580);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -151,6 +169,7 @@ int main(void)
         cmocka_unit_test(a_forecast_covers_the_latest_peak_whatever_came_before),
         cmocka_unit_test(bytes_become_the_request_that_suits_the_cards),
         cmocka_unit_test(a_request_holds_the_bytes_that_it_was_made_for),
+        cmocka_unit_test(a_busy_job_gets_as_much_of_the_card_as_of_its_time),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -148,6 +148,19 @@ TEST(gpu_time_is_split_by_hour_and_a_gap_is_unmeasured)
     assert_in_range(second->unmeasured_us, hour_us / 8 - 2000000, hour_us / 8);
 }
 
+TEST(time_that_nobody_watched_is_booked_as_it_was_and_not_as_used)
+{
+    auto_scene struct scene scene = scene_of(UNSET, UNSET, UNSET);
+    struct outcome outcome = outcome_abnormal(OUTCOME_EXITED, "", START_MS + 20000);
+
+    meter_settle_up(scene.meter, scene.workload, START_MS + 10000);
+    workload_attempt(scene.workload)->members->gpus->request_mib = 40443;
+    outcome.gpus[outcome.n_gpus++].peak_bytes = 7 * GIB;
+    meter_take_end(scene.meter, scene.workload, &outcome);
+    assert_int_equal(scene.meter->spending->booked_us, 12500000);
+    assert_int_equal(scene.meter->spending->unmeasured_us, 12500000);
+}
+
 TEST(a_long_curve_keeps_its_peak_its_mean_and_its_latest_points)
 {
     auto_curve struct curve curve = {0};
@@ -201,6 +214,7 @@ int main(void)
         cmocka_unit_test(gpu_time_is_split_by_hour_and_a_gap_is_unmeasured),
         cmocka_unit_test(a_long_curve_keeps_its_peak_its_mean_and_its_latest_points),
         cmocka_unit_test(any_bytes_unpack_to_a_curve_in_order),
+        cmocka_unit_test(time_that_nobody_watched_is_booked_as_it_was_and_not_as_used),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

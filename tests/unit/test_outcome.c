@@ -143,9 +143,10 @@ TEST(the_suggested_portion_would_have_been_enough)
 
 TEST(an_outcome_survives_json)
 {
-    struct outcome outcome = {
-        OUTCOME_NOT_STARTED,         true, true, 137, 9, ENDED_MS, "why", .n_gpus = 2,
-        {{1, 2, 3, 4}, {5, 6, 7, 8}}};
+    struct outcome outcome = {OUTCOME_NOT_STARTED,         .stopped = true,  .input_used = true,
+                              .input_cut_off = true,       .exit_code = 137, .signal = 9,
+                              .ended_ms = ENDED_MS,        .detail = "why",  .n_gpus = 2,
+                              {{1, 2, 3, 4}, {5, 6, 7, 8}}};
     auto_json json_t *document = outcome_to_json(&outcome);
     struct outcome back = outcome_from_json(document);
 

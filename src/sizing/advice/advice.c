@@ -4,32 +4,55 @@
 #define CPU_RUNS 5
 #define CPU_STEP_MILLIS 100
 
-/* Programs that take a set part of the memory that they see, and the variable for doing the same. */
+/* So much of a run shows how busy it keeps its GPU. */
+#define TELLING_MS 60000
+
+/* Servers that take a set part of the memory that they see: as a program, a module or an image. A
+ * folder of that name, such as a conda environment, says nothing. */
 static bool names_a_follower(const char *text)
 {
-    static const char *const signs[] = {"vllm", "sglang", "text-generation-", "GPU_FRACTION"};
+    static const char *const names[] = {"vllm", "sglang", "text-generation-"};
+    auto_strv struct strv words = strv_split(text ? text : "", " \t\n;");
 
-    for (size_t i = 0; text && i < ARRAY_LEN(signs); i++)
-        if (strstr(text, signs[i]))
-            return true;
-    return false;
+    for (size_t i = 0; i < words.count; i++) {
+        const char *slash = strrchr(words.items[i], '/');
+
+        for (size_t j = 0; j < ARRAY_LEN(names); j++)
+            if (text_after(slash ? slash + 1 : words.items[i], names[j]))
+                return true;
+    }
+    return text && strstr(text, "GPU_FRACTION");
 }
 
-static bool follows_slice(const struct history *history, const struct demand *demands,
-                          const struct spec *spec)
+static void judge_following(struct advice *advice, const struct history *history,
+                            const struct demand *demands)
 {
     enum following seen = forecast_following(demands, history->count);
-    bool said = names_a_follower(spec->image);
+    bool named = names_a_follower(advice->spec.image);
 
-    for (size_t i = 0; i < spec->command.count; i++)
-        said |= names_a_follower(spec->command.items[i]);
+    for (size_t i = 0; i < advice->spec.command.count; i++)
+        named |= names_a_follower(advice->spec.command.items[i]);
+    advice->seen_to_follow = seen == FOLLOWING_YES;
     /* So that it is not shrunk anew whenever the runs that showed it have grown old. */
-    for (size_t i = 0; i < history->count; i++)
-        said |= history->runs[i].said_to_follow;
-    return seen == FOLLOWING_UNTESTED ? said : seen == FOLLOWING_YES;
+    for (size_t i = 0; i < history->count && seen == FOLLOWING_UNTESTED; i++)
+        advice->seen_to_follow |= history->runs[i].seen_to_follow;
+    advice->follows_slice = advice->seen_to_follow || (seen == FOLLOWING_UNTESTED && named);
 }
 
-static void advise_gpu(struct advice *advice, const struct history *history, const struct site *site)
+/* A part of the memory is a claim on as much of the time, so a busy job needs that part too. */
+static int64_t bytes_for_time(const struct history *history)
+{
+    int64_t bytes = 0;
+
+    for (const struct run *run = history->runs; run < history->runs + history->count; run++)
+        if (run->gpu_measured_ms >= TELLING_MS)
+            bytes =
+                max_i64(bytes, history->card_mib * run->gpu_busy_ms / run->gpu_measured_ms * MIB);
+    return bytes;
+}
+
+static void advise_gpu(struct advice *advice, const struct history *history,
+                       const struct site *site)
 {
     struct gpu_request *request = &advice->spec.resources.gpu;
     struct demand demands[HISTORY_MAX_RUNS];
@@ -51,10 +74,12 @@ static void advise_gpu(struct advice *advice, const struct history *history, con
         }
         return;
     }
-    advice->follows_slice = follows_slice(history, demands, &advice->spec);
+    judge_following(advice, history, demands);
     if (advice->follows_slice && !advice->gpu.ran_out)
         return;
-    advice->gpu_bytes = request_gpu_bytes(&advice->spec, advice->gpu.bytes, site);
+    advice->sized_by_time = bytes_for_time(history) > advice->gpu.bytes;
+    advice->gpu_bytes =
+        request_gpu_bytes(&advice->spec, max_i64(advice->gpu.bytes, bytes_for_time(history)), site);
     /* More GPUs than it had last time are a change of plan, of which its past says nothing. */
     if (advice->gpu.n_complete && request->count <= history->latest_gpu.count)
         request->count = min_i64(request->count, max_i64(1, advice->n_gpus_used));
@@ -72,7 +97,8 @@ static void advise_memory(struct advice *advice, const struct history *history,
         advice->memory_bytes = request_memory_bytes(&advice->spec, advice->memory.bytes, site);
 }
 
-static void advise_cpu(struct advice *advice, const struct history *history, const struct site *site)
+static void advise_cpu(struct advice *advice, const struct history *history,
+                       const struct site *site)
 {
     struct bounds *cpu = &advice->spec.resources.cpu_millis;
     int64_t asked_millis = cpu->request;
@@ -82,8 +108,9 @@ static void advise_cpu(struct advice *advice, const struct history *history, con
     if (advice->cpu_millis == UNSET)
         return;
     /* Ticks make one busy thread read a little above one core. */
-    cpu->request = max_i64(1, (advice->cpu_millis * 98 / 100 + CPU_STEP_MILLIS - 1) / CPU_STEP_MILLIS) *
-                   CPU_STEP_MILLIS;
+    cpu->request =
+        max_i64(1, (advice->cpu_millis * 98 / 100 + CPU_STEP_MILLIS - 1) / CPU_STEP_MILLIS) *
+        CPU_STEP_MILLIS;
     if (cpu->limit != UNSET)
         cpu->request = min_i64(cpu->request, cpu->limit);
     if (!site->admits(site->context, &advice->spec))

@@ -7,7 +7,7 @@
 #include <math.h>
 
 /* Such a job would slow its neighbours, and they it. */
-#define BUSY_PERCENT 60
+#define BUSY_PERCENT 50
 
 #define STEADY_SPREAD 0.05
 #define US_PER_HOUR 3.6e9
@@ -69,20 +69,25 @@ static void add_confidence(json_t *document, const struct advice *advice,
 static void note_shortage(json_t *notes, const struct forecast *forecast, int64_t given_bytes,
                           const char *memory)
 {
-    if (forecast->ran_out && forecast->peak_bytes > 0)
+    bool too_little = given_bytes > 0 && given_bytes < forecast->peak_bytes;
+
+    if (forecast->ran_out && forecast->peak_bytes > 0 && !too_little)
         json_array_append_new(
-            notes, json_textf("It ran out of %s memory, so %s is only a lower bound. The advice is a "
-                              "next try, and --auto-size goes on by itself.",
-                              memory, quantity_approximate_bytes(forecast->peak_bytes).text));
-    if (given_bytes > 0 && given_bytes < forecast->peak_bytes)
+            notes,
+            json_textf("It ran out of %s memory, so %s is only a lower bound. The advice is a "
+                       "next try, and --auto-size goes on by itself.",
+                       memory, quantity_approximate_bytes(forecast->peak_bytes).text));
+    if (too_little)
         json_array_append_new(
             notes, json_textf("The most %s memory that it can have here is %s, which is less than "
                               "it needs.",
                               memory, quantity_approximate_bytes(given_bytes).text));
 }
 
-static json_t *notes_of(const struct advice *advice, const struct spec *asked, struct totals totals)
+json_t *advice_notes(const struct advice *advice, const struct history *history,
+                     const struct spec *asked)
 {
+    struct totals totals = add_up(history);
     const struct resources *resources = &advice->spec.resources;
     json_t *notes = json_array();
 
@@ -94,30 +99,39 @@ static json_t *notes_of(const struct advice *advice, const struct spec *asked, s
                                                 resources->gpu.count, asked->resources.gpu.count));
     if (advice->follows_slice)
         json_array_append_new(
-            notes, json_text("Its use follows its slice, as vLLM's does, or a batch size taken from "
-                             "GPU_FRACTION. Its peak does not show what it needs, so the size is "
-                             "left to you."));
+            notes,
+            json_textf("%s, as vLLM's does, or a batch size taken from GPU_FRACTION. Its peak "
+                       "does not show what it needs, so the size is left to you.",
+                       advice->seen_to_follow ? "Its use follows its slice"
+                                              : "By its command, its use follows its slice"));
     note_shortage(notes, &advice->gpu, advice->gpu_bytes, "GPU");
     note_shortage(notes, &advice->memory, advice->memory_bytes, "host");
-    if (totals.utilization >= BUSY_PERCENT && resources->gpu.count &&
-        !gpu_request_is_whole(&resources->gpu))
+    if (advice->sized_by_time)
         json_array_append_new(
-            notes, json_textf("It keeps its GPU busy %" PRId64 "%% of the time. A fraction has room "
-                              "for it, but it runs slower beside busy neighbours.",
-                              totals.utilization));
+            notes,
+            json_textf("Its memory would fit in %s, but it keeps its GPU busy, and the advice "
+                       "gives it as large a part of the card as it uses of its time.",
+                       quantity_approximate_bytes(advice->gpu.bytes).text));
+    else if (totals.utilization >= BUSY_PERCENT && resources->gpu.count &&
+             !gpu_request_is_whole(&resources->gpu))
+        json_array_append_new(notes,
+                              json_textf("It keeps its GPU busy %" PRId64
+                                         "%% of the time. A fraction has room "
+                                         "for it, but it runs slower beside busy neighbours.",
+                                         totals.utilization));
     if (resources->cpu_millis.limit != UNSET &&
         advice->cpu_millis >= resources->cpu_millis.limit * 95 / 100)
-        json_array_append_new(notes, json_text("It runs at its CPU limit, and may be faster with more."));
+        json_array_append_new(notes,
+                              json_text("It runs at its CPU limit, and may be faster with more."));
     return notes;
 }
 
 static void add_alternative(json_t *list, const char *kind, const struct gpu_request *request)
 {
-    json_array_append_new(list, json_pack("{ss so so sb}", "kind", kind, "gpu",
-                                          json_text(request->mig_profile ? request->mig_profile
-                                                                         : request->model),
-                                          "flags", json_text(gpu_request_flags(request).text),
-                                          "available", true));
+    json_array_append_new(
+        list, json_pack("{ss so so sb}", "kind", kind, "gpu",
+                        json_text(request->mig_profile ? request->mig_profile : request->model),
+                        "flags", json_text(gpu_request_flags(request).text), "available", true));
 }
 
 /* Adds it if it has room, with a model or, without one, as a MIG instance. */
@@ -170,7 +184,7 @@ static json_t *alternatives_of(const struct advice *advice, const struct history
     const struct gpu *card = smallest_card(site->cluster, advice->gpu.bytes);
     json_t *list = json_array();
 
-    if (advice->gpu_bytes <= 0)
+    if (advice->gpu_bytes <= 0 || advice->sized_by_time)
         return list;
     if (!(card && (card->usable_mib != history->card_mib || request->mig_profile) &&
           offer(list, advice, card->model, site)))
@@ -182,7 +196,7 @@ static json_t *alternatives_of(const struct advice *advice, const struct history
 
 static json_t *hours(double us)
 {
-    return json_real(round(us / US_PER_HOUR * 1e6) / 1e6);
+    return json_real(round(us / US_PER_HOUR * 1e9) / 1e9);
 }
 
 /* What the same runs would have booked with the advice, on the same card and for as long. */
@@ -191,9 +205,11 @@ static json_t *hours_to_json(const struct advice *advice, const struct history *
 {
     double share = (double)advice->spec.resources.gpu.count *
                    fmin(1, (double)advice->gpu_bytes / MIB / (double)max_i64(1, history->card_mib));
+    /* As in the report, the time that it was busy was not wasted. */
+    double busy = (double)advice->spec.resources.gpu.count * (double)totals.utilization / 100;
     double saved_us = advice->gpu_bytes == UNSET
                           ? 0
-                          : fmax(0, totals.booked_us - share * totals.held_ms * 1000);
+                          : fmax(0, totals.booked_us - fmax(share, busy) * totals.held_ms * 1000);
 
     return json_pack("{so so so}", "booked", hours(totals.booked_us), "saved", hours(saved_us),
                      "saved_per_run", hours(saved_us / (double)max_i64(1, totals.n_with_gpu)));
@@ -206,14 +222,14 @@ static json_t *runs_to_json(const struct history *history)
     for (size_t i = history->count; i-- > 0;) {
         const struct run *run = &history->runs[i];
 
-        json_array_append_new(
-            list, json_pack("{sI sb sb so so so so}", "id", (json_int_t)run->id, "complete",
-                            run->gpu.complete && run->memory.complete, "ran_out",
-                            run->gpu.ran_out || run->memory.ran_out, "gpu_limit_bytes",
-                            json_optional(run->gpu.room_bytes), "gpu_peak_bytes",
-                            json_optional(run->gpu.peak_bytes), "memory_peak_bytes",
-                            json_optional(run->memory.peak_bytes), "cpu_busy_millis",
-                            json_optional(run->cpu_millis)));
+        json_array_append_new(list,
+                              json_pack("{sI sb sb so so so so}", "id", (json_int_t)run->id,
+                                        "complete", run->gpu.complete && run->memory.complete,
+                                        "ran_out", run->gpu.ran_out || run->memory.ran_out,
+                                        "gpu_limit_bytes", json_optional(run->gpu.room_bytes),
+                                        "gpu_peak_bytes", json_optional(run->gpu.peak_bytes),
+                                        "memory_peak_bytes", json_optional(run->memory.peak_bytes),
+                                        "cpu_busy_millis", json_optional(run->cpu_millis)));
     }
     return list;
 }
@@ -230,7 +246,7 @@ json_t *advice_to_json(const struct advice *advice, const struct history *histor
     add_confidence(document, advice, history);
     json_put(document, "follows_slice", json_boolean(advice->follows_slice));
     json_put(document, "lower_bound", json_boolean(advice->gpu.ran_out || advice->memory.ran_out));
-    json_put(document, "notes", notes_of(advice, asked, totals));
+    json_put(document, "notes", advice_notes(advice, history, asked));
     json_put(document, "alternatives", alternatives_of(advice, history, site));
     json_put(document, "gpu_hours", hours_to_json(advice, history, totals));
     json_put(document, "asked", request_to_json(asked));

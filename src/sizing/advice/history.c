@@ -18,7 +18,8 @@ bool reason_is_memory_shortage(const char *reason)
 
 static int64_t length_ms(const struct attempt *attempt, int64_t now_ms)
 {
-    return max_i64(0, (attempt->ended_ms == UNSET ? now_ms : attempt->ended_ms) - attempt->started_ms);
+    return max_i64(0,
+                   (attempt->ended_ms == UNSET ? now_ms : attempt->ended_ms) - attempt->started_ms);
 }
 
 /* Over a short run, the mean is all there is. */
@@ -31,8 +32,8 @@ static int64_t cpu_millis_of(const struct attempt *attempt, int64_t now_ms)
     return usage->cpu_ms * 1000 / max_i64(length_ms(attempt, now_ms), 1000);
 }
 
-static void add_gpus(struct run *run, const struct attempt *attempt, const struct gpu_request *request,
-                     int64_t now_ms)
+static void add_gpus(struct run *run, const struct attempt *attempt,
+                     const struct gpu_request *request, int64_t now_ms)
 {
     const struct member *member = attempt->members;
     int64_t peak_mib = attempt_gpu_peak_mib(attempt), n_used = 0;
@@ -70,8 +71,8 @@ static void add_end(struct run *run, const struct workload *workload, const stru
     bool gpu_ran_out = reason_is_gpu_shortage(last->reason);
     bool memory_ran_out = reason_is_memory_shortage(last->reason);
     bool complete = workload->state == STATE_SUCCEEDED ||
-                    (workload->spec.type != TYPE_TRAINING && length_ms(last, now_ms) >= LASTING_MS &&
-                     !gpu_ran_out && !memory_ran_out);
+                    (workload->spec.type != TYPE_TRAINING &&
+                     length_ms(last, now_ms) >= LASTING_MS && !gpu_ran_out && !memory_ran_out);
 
     if (last->members->n_gpus)
         run->gpu.room_bytes = max_i64(run->gpu.room_bytes, last->members->gpus->limit_mib * MIB);
@@ -80,7 +81,7 @@ static void add_end(struct run *run, const struct workload *workload, const stru
     run->memory.ran_out |= memory_ran_out;
     run->gpu.complete = (run->gpu.complete || complete) && !run->gpu.ran_out;
     run->memory.complete = (run->memory.complete || complete) && !run->memory.ran_out;
-    run->said_to_follow |= workload->follows_slice;
+    run->seen_to_follow |= workload->follows_slice;
 }
 
 static struct run run_new(int64_t id)

@@ -21,7 +21,7 @@ struct run {
     int64_t cpu_millis, disk_bytes;
     int64_t gpu_busy_ms, gpu_measured_ms;
     int64_t held_ms, booked_us; /* for how long it held GPUs, and that times its share of them */
-    bool said_to_follow;        /* its use was known to follow its slice when it was submitted */
+    bool seen_to_follow; /* its use had been seen to follow its slice when it was submitted */
 };
 
 /* A zeroed one is empty. */

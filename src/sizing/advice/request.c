@@ -49,7 +49,8 @@ static struct choice survey(const struct gpu_request *request, const struct clus
 {
     struct choice choice = {.least_mib = INT64_MAX};
 
-    for (const struct node *node = cluster->nodes; node < cluster->nodes + cluster->n_nodes; node++) {
+    for (const struct node *node = cluster->nodes; node < cluster->nodes + cluster->n_nodes;
+         node++) {
         for (const struct gpu *gpu = node->gpus; gpu < node->gpus + node->n_gpus; gpu++) {
             if (!could_take(gpu, request) || gpu->usable_mib <= 0)
                 continue;
@@ -98,14 +99,15 @@ static int64_t set_gpu(struct spec *spec, int64_t mib, const struct cluster *clu
     struct choice choice = survey(request, cluster, mib);
     int64_t ceiling_mib = spec->most_gpu_bytes == UNSET ? INT64_MAX : spec->most_gpu_bytes / MIB;
 
-    if (mib > min_i64(choice.most_mib, ceiling_mib))
+    if (!choice.most_mib || mib > min_i64(choice.most_mib, ceiling_mib))
         return UNSET;
-    if (request->mig_profile) {
+    if (choice.profile) {
         replace_string(&request->mig_profile, xstrdup(choice.profile->name));
-        return choice.profile->memory_mib <= ceiling_mib ? (int64_t)choice.profile->memory_mib : UNSET;
+        return choice.profile->memory_mib <= ceiling_mib ? (int64_t)choice.profile->memory_mib
+                                                         : UNSET;
     }
 
-    int64_t portion = round_up(mib * PORTION_WHOLE, choice.most_mib) / choice.most_mib;
+    int64_t portion = (mib * PORTION_WHOLE + choice.most_mib - 1) / choice.most_mib;
 
     portion = portion > NEARLY_WHOLE ? PORTION_WHOLE : round_up(portion, portion > 100 ? 10 : 1);
     if (choice.least_mib == choice.most_mib && request->memory_bytes.request == UNSET &&
@@ -123,7 +125,8 @@ static int64_t set_gpu(struct spec *spec, int64_t mib, const struct cluster *clu
 static int64_t set_memory(struct spec *spec, int64_t mib, const struct cluster *cluster)
 {
     struct bounds *bounds = &spec->resources.memory_bytes;
-    int64_t ceiling_mib = spec->most_memory_bytes == UNSET ? INT64_MAX : spec->most_memory_bytes / MIB;
+    int64_t ceiling_mib =
+        spec->most_memory_bytes == UNSET ? INT64_MAX : spec->most_memory_bytes / MIB;
 
     (void)cluster;
     if (mib > ceiling_mib)

@@ -12,6 +12,8 @@
  * last figure, that is not worth the slow reading that tells. */
 #define ROUGH_ENOUGH_BYTES (16 * MIB)
 
+#define BLOCK_BYTES 512
+
 struct sampler sampler_new(bool in_container)
 {
     return (struct sampler){
@@ -74,13 +76,14 @@ static int64_t read_mark(struct sampler *sampler)
 
     int64_t mark_bytes = strtoll(text, NULL, 10), before_bytes = sampler->mark_bytes;
 
+    sampler->highest_mark_bytes = max_i64(sampler->highest_mark_bytes, mark_bytes);
     sampler->mark_bytes = pwrite(sampler->mark_fd, "0", 1, 0) == 1 ? 0 : mark_bytes;
     return mark_bytes > before_bytes ? mark_bytes : UNSET;
 }
 
 /* A mark includes cached files, and we know their size only before and after it. The larger of the
  * two is taken off, unless the job reached its limit, where its own memory pushes them out.
- * Returns whether so many were added that they could hide a spike. */
+ * Returns whether files may have hidden a spike, or made one. */
 static bool read_cgroup_memory(struct sampler *sampler, struct host_reading *reading)
 {
     int64_t mark_bytes = read_mark(sampler);
@@ -101,7 +104,7 @@ static bool read_cgroup_memory(struct sampler *sampler, struct host_reading *rea
     sampler->cached_bytes = now.cached_bytes;
     reading->memory_bytes = now.held_bytes;
     reading->spike_bytes = max_i64(now.held_bytes, mark_bytes - cached_bytes);
-    return cache_grew;
+    return cache_grew || reading->spike_bytes > now.held_bytes + ROUGH_ENOUGH_BYTES;
 }
 
 static int64_t ms_of(struct timeval time)
@@ -119,7 +122,26 @@ static struct rusage of_the_ended(const struct sampler *sampler)
     return ended;
 }
 
-/* Without a cgroup's mark, each process's own is the best there is. */
+/* Files that were cached and gone again between two readings look like a spike. So a spike is
+ * believed only as far as it exceeds what the job has read and written. */
+static void discount_files(struct sampler *sampler, const pid_t *pids, size_t count,
+                           struct host_reading *reading)
+{
+    struct rusage ended = of_the_ended(sampler);
+    int64_t moved_bytes = (ended.ru_inblock + ended.ru_oublock) * BLOCK_BYTES;
+
+    for (size_t i = 0; i < count; i++) {
+        auto_buf struct buf io = figures_read(word_format("/proc/%d", pids[i]).text, "io");
+
+        moved_bytes += max_i64(0, figures_at(&io, "read_bytes") + figures_at(&io, "write_bytes"));
+    }
+    reading->spike_bytes =
+        max_i64(reading->memory_bytes,
+                reading->spike_bytes - max_i64(0, moved_bytes - sampler->moved_bytes));
+    sampler->moved_bytes = moved_bytes;
+}
+
+/* Where the cgroup's mark is missing or in doubt, each process's own is the best there is. */
 static void read_process_marks(struct sampler *sampler, const pid_t *pids, size_t count,
                                struct host_reading *reading)
 {
@@ -132,9 +154,9 @@ static void read_process_marks(struct sampler *sampler, const pid_t *pids, size_
         most_bytes = max_i64(most_bytes, figures_at(&status, "VmHWM") - mapped_bytes);
         sampler->mapped_bytes = max_i64(sampler->mapped_bytes, mapped_bytes);
     }
-    if (sampler->mark_fd < 0)
-        most_bytes =
-            max_i64(most_bytes, of_the_ended(sampler).ru_maxrss * 1024 - sampler->mapped_bytes);
+    most_bytes = max_i64(
+        most_bytes, min_i64(of_the_ended(sampler).ru_maxrss * 1024 - sampler->mapped_bytes,
+                            sampler->highest_mark_bytes ? sampler->highest_mark_bytes : INT64_MAX));
     reading->spike_bytes = max_i64(reading->spike_bytes, reading->memory_bytes);
     if (most_bytes > max_i64(0, sampler->last.memory_peak_bytes))
         reading->spike_bytes = max_i64(reading->spike_bytes, most_bytes);
@@ -193,6 +215,8 @@ struct host_reading sampler_read(struct sampler *sampler, const struct process_t
 
         if (reading.cpu_ms == UNSET)
             reading.cpu_ms = cpu_of_processes(sampler, pids, count);
+        if (mark_in_doubt && sampler->mark_fd >= 0)
+            discount_files(sampler, pids, count, &reading);
         if (mark_in_doubt)
             read_process_marks(sampler, pids, count, &reading);
     }

@@ -10,7 +10,9 @@ struct sampler {
     bool in_container;
     int mark_fd;        /* the kernel's high-water mark of the memory cgroup, or -1 */
     int64_t mark_bytes; /* where the last reading left that */
+    int64_t highest_mark_bytes;
     int64_t cached_bytes, mapped_bytes; /* files, which the marks include and we do not */
+    int64_t moved_bytes;                /* to and from files, when that was last looked at */
     struct host_reading last;
 };
 
