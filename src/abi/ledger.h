@@ -60,7 +60,7 @@ struct ledger_grant {
 
 struct ledger_gpu_usage {
     uint64_t peak_bytes;            /* the most that the job's processes have held together */
-    uint64_t refusals;              /* by the cap, not by the driver */
+    uint64_t refusals;              /* by the cap or, of a whole GPU, by the driver */
     uint64_t last_refused_bytes;    /* after rounding; a context can be refused too */
     uint64_t held_at_refusal_bytes; /* what the job held at that moment */
 };

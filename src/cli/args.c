@@ -187,7 +187,7 @@ static void add_field(json_t *fields, const char *key, const char *value)
 
 static int apply(struct invocation *call, struct flag flag, const char *value, struct error *err)
 {
-    if (flag.field)
+    if (flag.field || !flag.option)
         return field_set_text(flag.field, &call->spec, value, err);
     if (flag.option->read)
         return flag.option->read(call, value, err);

@@ -175,7 +175,7 @@ def test_a_whole_gpu_is_counted_but_not_capped(new_job, machine):
     assert actor.refused(2**50)
     assert actor.nvml() == outside.nvml()
     assert actor.info() == {"total": CARD - RESERVED, "free": outside.nvml()["free"]}
-    assert job.usage() == Usage(outside.nvml()["used"], 0, 0, 0)
+    assert job.usage() == Usage(outside.nvml()["used"], 1, 2**50, outside.nvml()["used"])
 
 
 def test_a_new_grant_applies_at_once(job, machine):
