@@ -49,6 +49,8 @@ static const struct route {
     {OWNER, EVHTTP_REQ_GET, "workloads/*/watch", route_watch},
     {ANYONE, EVHTTP_REQ_GET, "workloads/*/usage", route_usage, {"attempt", "since"}},
     {ANYONE, EVHTTP_REQ_GET, "workloads/*/advice", route_advice},
+    {ANYONE, EVHTTP_REQ_PUT, "blobs/*", route_put_blob, {"size", "offset"}},
+    {ANYONE, EVHTTP_REQ_GET, "blobs/*", route_get_blob, {"offset"}},
     {ANYONE, EVHTTP_REQ_GET, "projects", route_list_projects},
     {ADMINS, EVHTTP_REQ_POST, "projects", route_save_project, {"yes", "dry_run"}},
     {ANYONE, EVHTTP_REQ_GET, "projects/*", route_show_project},
@@ -168,6 +170,7 @@ static int dispatch(struct request *request, struct error *err)
         buf_join(&allowed, ", ",
                  route->method == EVHTTP_REQ_GET     ? "GET"
                  : route->method == EVHTTP_REQ_POST  ? "POST"
+                 : route->method == EVHTTP_REQ_PUT   ? "PUT"
                  : route->method == EVHTTP_REQ_PATCH ? "PATCH"
                                                      : "DELETE");
     }

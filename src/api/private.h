@@ -54,6 +54,9 @@ route_handler route_submit, route_list, route_show, route_update, route_cancel, 
 route_handler route_list_projects, route_show_project, route_save_project, route_delete_project,
     route_change_node;
 
+/* blobs.c */
+route_handler route_put_blob, route_get_blob;
+
 /* upgrade.c */
 route_handler route_attach, route_exec;
 

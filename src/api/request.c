@@ -71,6 +71,7 @@ void reply_problem(const struct request *request, const struct error *err)
         {true, EOPNOTSUPP, 405, "Method Not Allowed"},
         {true, EEXIST, 409, "Conflict"},
         {true, EBUSY, 409, "Conflict"},
+        {true, EFBIG, 413, "Content Too Large"},
         {true, ERANGE, 422, "Unprocessable Content"},
         {true, 0, 400, "Bad Request"},
         {false, ENOSPC, 507, "Insufficient Storage"},

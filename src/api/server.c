@@ -20,7 +20,12 @@ static json_t *describe(const struct api *api)
 int route_server(struct request *request, struct error *err)
 {
     (void)err;
-    return reply_json(request, HTTP_OK, describe(request->api));
+
+    json_t *server = describe(request->api);
+
+    json_put(server, "blobs",
+             blobs_describe(control_blobs(request->api->control), request->caller.uid));
+    return reply_json(request, HTTP_OK, server);
 }
 
 static void stop_loop(struct evhttp_connection *connection, void *loop)

@@ -135,3 +135,4 @@ command_handler command_update, command_node_list, command_node_exclude, command
     command_project_list, command_project_delete, command_project_use, command_describe_project,
     command_node_label, command_node_taint, command_simulate, command_estimate, command_advise,
     command_metrics;
+command_handler command_server_start;

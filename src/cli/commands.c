@@ -189,6 +189,10 @@ const struct command commands[] = {
      "gpuslice server set loan-grace 5s\n"
      "gpuslice server set alert-webhook - < slack-url.txt",
      TAKES_OUTPUT, 1, 2},
+    {"server start", command_server_start, "[flags]",
+     "Start the server if need be, and show its status",
+     "Other commands start it too. None starts a system server.", "gpuslice server start -o json",
+     TAKES_OUTPUT},
     {"server status", command_server_status, "[flags]", "Say whether the server is running",
      "Ends with 1 if it is not. This and `server stop` never start it.",
      "gpuslice server status -o json", TAKES_OUTPUT},

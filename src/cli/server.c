@@ -1,4 +1,4 @@
-/* `server run`, `server status` and `server stop`. */
+/* `server run`, `server start`, `server status` and `server stop`. */
 #include "base/clock.h"
 #include "base/process_tree.h"
 #include "cli/command.h"
@@ -27,16 +27,35 @@ static int ask(struct invocation *call, const char *method, const char *path, js
     return result == -ESRCH ? 0 : result;
 }
 
-int command_server_status(struct invocation *call, struct error *err)
+/* What another client needs to act as this command would. */
+static void add_client_settings(const struct client *client, json_t *server)
 {
-    auto_json json_t *server = NULL;
+    auto_free char *project = client_usual_project();
+    auto_free char *socket = xasprintf("%s/" HOME_SOCKET, client->home.path);
 
-    if (ask(call, "GET", "server", &server, err) < 0)
-        return error_result(err);
+    json_put(server, "socket", json_bytes(socket));
+    json_put(server, "project", json_text(project));
+}
 
+static void print_blobs(const json_t *server)
+{
+    const json_t *blobs = json_at(server, "blobs");
+
+    if (json_int_at(blobs, "count") > 0)
+        output_line("Blobs: %s in %" PRId64 "; yours take %s of the %s allowed",
+                    quantity_approximate_bytes(json_int_at(blobs, "size_bytes")).text,
+                    json_int_at(blobs, "count"),
+                    quantity_approximate_bytes(json_int_at(blobs, "own_size_bytes")).text,
+                    quantity_format_bytes(json_int_at(blobs, "own_limit_bytes")).text);
+}
+
+static int print_status(const struct invocation *call, json_t *server)
+{
     bool running = json_flag_at(server, "running");
     int64_t uptime_ms = clock_wall_ms() - clock_parse(json_text_at(server, "started_at"));
 
+    if (running)
+        add_client_settings(&call->client, server);
     if (output_data(call->format, server))
         return running ? EXIT_DONE : EXIT_FAILED;
     if (!running) {
@@ -57,7 +76,26 @@ int command_server_status(struct invocation *call, struct error *err)
         output_line("GPUs:  simulated %s", json_text_at(server, "simulate"));
     output_line("Jobs:  %" PRId64 " running, %" PRId64 " waiting",
                 json_int_at(server, "workloads.running"), json_int_at(server, "workloads.pending"));
+    print_blobs(server);
     return EXIT_DONE;
+}
+
+int command_server_status(struct invocation *call, struct error *err)
+{
+    auto_json json_t *server = NULL;
+
+    if (ask(call, "GET", "server", &server, err) < 0)
+        return error_result(err);
+    return print_status(call, server);
+}
+
+int command_server_start(struct invocation *call, struct error *err)
+{
+    auto_json json_t *server = NULL;
+
+    if (client_call(&call->client, "GET", "server", NULL, &server, err) < 0)
+        return error_result(err);
+    return print_status(call, server);
 }
 
 int command_server_stop(struct invocation *call, struct error *err)

@@ -107,6 +107,7 @@ int control_delete(struct control *control, int64_t id, struct error *err)
             control->executor->calls->discard(control->executor, member);
     }
     control->executor->calls->discard(control->executor, workload);
+    blobs_sweep(control->blobs);
     return store_delete(control->store, id, err);
 }
 

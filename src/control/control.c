@@ -234,8 +234,9 @@ static int load_unfinished(struct control *control, struct error *err)
     return result;
 }
 
-int control_new(struct event_base *loop, struct store *store, void (*ready)(void *context),
-                void *context, struct control **ret_control, struct error *err)
+int control_new(struct event_base *loop, struct store *store, int home_fd,
+                void (*ready)(void *context), void *context, struct control **ret_control,
+                struct error *err)
 {
     struct control *control = xcalloc(1, sizeof(*control));
 
@@ -245,6 +246,7 @@ int control_new(struct event_base *loop, struct store *store, void (*ready)(void
     control->scheduler = scheduler_new(&control->cluster, PACKING_DEFAULT);
     control->settle_event = evtimer_new(loop, on_settle, control);
     control->wake_event = evtimer_new(loop, on_wake, control);
+    control->blobs = blobs_new(loop, store, &control->settings, home_fd);
     usage_open(control, loop);
     if (store_last_id(store, &control->last_id, err) < 0 ||
         control_load_settings(control, err) < 0 || control_load_projects(control, err) < 0 ||
@@ -261,6 +263,7 @@ void control_free(struct control *control)
     if (!control)
         return;
     usage_close(control);
+    blobs_free(control->blobs);
     while (control->n_live)
         live_remove_last(control);
     free(control->live);
@@ -275,6 +278,11 @@ void control_free(struct control *control)
     event_free(control->settle_event);
     event_free(control->wake_event);
     free(control);
+}
+
+struct blobs *control_blobs(const struct control *control)
+{
+    return control->blobs;
 }
 
 void control_observe(struct control *control, struct observer *observer)

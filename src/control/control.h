@@ -2,6 +2,7 @@
  * only then acted on. */
 #pragma once
 
+#include "control/blobs/blobs.h"
 #include "executor/executor.h"
 #include "store/store.h"
 
@@ -16,15 +17,19 @@ struct caller {
     uid_t uid;
     gid_t gid;
     bool admin;
+    int64_t task_id; /* 0 unless a task calls */
 };
 
 /* `ready` is called once, when the hardware is known and earlier attempts are picked up. Until then
  * only the first four functions here may be called. */
-int control_new(struct event_base *loop, struct store *store, void (*ready)(void *context),
-                void *context, struct control **ret_control, struct error *err);
+int control_new(struct event_base *loop, struct store *store, int home_fd,
+                void (*ready)(void *context), void *context, struct control **ret_control,
+                struct error *err);
 struct executor_events control_executor_events(struct control *control);
 void control_set_executor(struct control *control, struct executor *executor);
 void control_free(struct control *control);
+
+struct blobs *control_blobs(const struct control *control);
 
 /* Changing */
 

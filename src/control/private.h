@@ -25,6 +25,7 @@ struct live {
 
 struct control {
     struct store *store;
+    struct blobs *blobs;
     struct executor *executor;
     struct cluster cluster;
     struct scheduler *scheduler;

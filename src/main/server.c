@@ -216,7 +216,8 @@ static int start(struct server *server, struct error *err)
     }
     if (store_open(home->fd, home->path, HOME_DATABASE, &server->store, err) < 0 ||
         webhook_new(server->loop, server->store, &server->webhook, err) < 0 ||
-        control_new(server->loop, server->store, on_ready, server, &server->control, err) < 0)
+        control_new(server->loop, server->store, home->fd, on_ready, server, &server->control,
+                    err) < 0)
         return error_result(err);
 
     struct executor_events events = control_executor_events(server->control);

@@ -33,6 +33,12 @@ const struct setting all_settings[] = {
      .least = 1024, .most = 1024 * GIB},
     {"report-retention", AT(report_retention_ms), "how far back `report` can look", .least = DAY_MS,
      .most = QUANTITY_MAX_DURATION_MS},
+    {"blob-limit", AT(blob_limit_bytes), "the most that one user's pipelines keep on the server",
+     .least = MIB, .most = QUANTITY_MAX_BYTES},
+    {"blob-size-limit", AT(blob_size_limit_bytes), "the largest value or file that tasks can pass",
+     .least = MIB, .most = QUANTITY_MAX_BYTES},
+    {"blob-retention", AT(blob_retention_ms), "how long a finished pipeline's results are kept",
+     .least = 1, .most = QUANTITY_MAX_DURATION_MS},
 };
 
 const size_t n_settings = ARRAY_LEN(all_settings);
@@ -48,7 +54,10 @@ struct settings settings_default(void)
                              .alert_delay_ms = 60000,
                              .history_retention_ms = 30 * DAY_MS,
                              .history_limit_bytes = 64 * MIB,
-                             .report_retention_ms = 400 * DAY_MS};
+                             .report_retention_ms = 400 * DAY_MS,
+                             .blob_limit_bytes = 256 * GIB,
+                             .blob_size_limit_bytes = 64 * GIB,
+                             .blob_retention_ms = 30 * DAY_MS};
 }
 
 const char *compute_shares_name(int64_t compute_shares)

@@ -30,6 +30,8 @@ struct settings {
     int64_t alert_delay_ms; /* how long a condition lasts before its alert fires or resolves */
     int64_t history_retention_ms, history_limit_bytes;
     int64_t report_retention_ms;
+    int64_t blob_limit_bytes; /* for each user */
+    int64_t blob_size_limit_bytes, blob_retention_ms;
     char alert_webhook[URL_MAX_BYTES + 1]; /* or "" */
 };
 

@@ -5,7 +5,7 @@
 
 #include <sqlite3.h>
 
-#define DATABASE_MAX_STATEMENTS 64
+#define DATABASE_MAX_STATEMENTS 96
 
 struct store {
     sqlite3 *db;

@@ -10,6 +10,7 @@ const char *const schema_migrations[] = {
     "CREATE TABLE workloads ("
     "  id INTEGER PRIMARY KEY AUTOINCREMENT,"
     "  parent INTEGER,"
+    "  root INTEGER," /* the first task of its run, unless it is that itself */
     "  project TEXT NOT NULL,"
     "  owner TEXT NOT NULL,"
     "  uid INTEGER NOT NULL,"
@@ -63,6 +64,39 @@ const char *const schema_migrations[] = {
     "  busy_us INTEGER NOT NULL,"
     "  unmeasured_us INTEGER NOT NULL,"
     "  PRIMARY KEY (start_ms, project, owner, series, model, simulated)) WITHOUT ROWID;"
+
+    "CREATE TABLE blobs ("
+    "  id INTEGER PRIMARY KEY,"
+    "  uid INTEGER NOT NULL,"
+    "  digest TEXT NOT NULL,"
+    "  size INTEGER NOT NULL,"
+    "  expires_ms INTEGER," /* when it goes if nothing uses it; NULL while uses alone keep it */
+    "  file INTEGER,"
+    "  bytes BLOB," /* of one without a file */
+    "  UNIQUE (uid, digest));"
+    "CREATE INDEX blobs_by_expiry ON blobs (expires_ms) WHERE expires_ms IS NOT NULL;"
+    "CREATE INDEX blobs_by_file ON blobs (file) WHERE file IS NOT NULL;"
+
+    "CREATE TABLE blob_uses ("
+    "  workload INTEGER NOT NULL REFERENCES workloads ON DELETE CASCADE,"
+    "  blob INTEGER NOT NULL REFERENCES blobs,"
+    "  PRIMARY KEY (workload, blob)) WITHOUT ROWID;"
+    "CREATE INDEX blob_uses_by_blob ON blob_uses (blob);"
+    "CREATE TRIGGER blob_used AFTER INSERT ON blob_uses BEGIN"
+    "  UPDATE blobs SET expires_ms = NULL WHERE id = new.blob AND expires_ms IS NOT NULL; END;"
+    "CREATE TRIGGER blob_unused AFTER DELETE ON blob_uses"
+    "  WHEN NOT EXISTS (SELECT 1 FROM blob_uses WHERE blob = old.blob) BEGIN"
+    "  UPDATE blobs SET expires_ms = 0 WHERE id = old.blob AND expires_ms IS NULL; END;"
+
+    "CREATE TABLE blob_totals ("
+    "  uid INTEGER PRIMARY KEY,"
+    "  count INTEGER NOT NULL,"
+    "  size INTEGER NOT NULL);"
+    "CREATE TRIGGER blob_added AFTER INSERT ON blobs BEGIN"
+    "  INSERT INTO blob_totals VALUES (new.uid, 1, new.size)"
+    "  ON CONFLICT (uid) DO UPDATE SET count = count + 1, size = size + new.size; END;"
+    "CREATE TRIGGER blob_dropped AFTER DELETE ON blobs BEGIN"
+    "  UPDATE blob_totals SET count = count - 1, size = size - old.size WHERE uid = old.uid; END;"
 
     "CREATE TABLE settings (id INTEGER PRIMARY KEY CHECK (id = 1), document TEXT NOT NULL);"
 

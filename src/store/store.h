@@ -46,6 +46,16 @@ int store_sweep_curves(struct store *store, int64_t before_ms, int64_t limit_byt
 int store_add_spending(struct store *store, const struct workload *workload, const char *model,
                        const struct spending *spending, struct error *err);
 
+/* Refuses a digest that is malformed, or with -ENOENT one whose blob the user lacks. */
+int store_check_blobs(struct store *store, uid_t uid, const struct strv *digests,
+                      struct error *err);
+
+/* Keeps blobs for a workload that has been saved. Once it has finished, it has all of its blobs or
+ * uses none. Digests that the user lacks are passed over: check them first. */
+int store_use_blobs(struct store *store, int64_t id, uid_t uid, const struct strv *digests,
+                    struct error *err);
+int store_copy_blob_uses(struct store *store, int64_t from_id, int64_t to_id, struct error *err);
+
 /* The highest id ever stored, even if since deleted. */
 int store_last_id(struct store *store, int64_t *ret_id, struct error *err);
 
