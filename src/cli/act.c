@@ -4,6 +4,7 @@
 #include "cli/command.h"
 #include "cli/phrase.h"
 #include "cli/selection.h"
+#include "cli/tree.h"
 
 #include <inttypes.h>
 #include <poll.h>
@@ -187,7 +188,7 @@ int command_suspend(struct invocation *call, struct error *err)
     json_t *workload;
     size_t i;
 
-    if (selection_resolve(call, UNFINISHED_RUNS, &list, err) < 0 ||
+    if (selection_resolve(call, UNFINISHED_RUNS_AND_TASKS, &list, err) < 0 ||
         stop_all(&call->client, list, "suspend", err) < 0)
         return error_result(err);
     json_array_foreach(list, i, workload) {
@@ -205,7 +206,7 @@ int command_resume(struct invocation *call, struct error *err)
     json_t *workload;
     size_t i;
 
-    if (selection_resolve(call, UNFINISHED_RUNS, &list, err) < 0)
+    if (selection_resolve(call, UNFINISHED_RUNS_AND_TASKS, &list, err) < 0)
         return error_result(err);
     json_array_foreach(list, i, workload)
         if (is_finished(workload))
@@ -221,6 +222,22 @@ int command_resume(struct invocation *call, struct error *err)
     return EXIT_DONE;
 }
 
+/* A task's descendants are cancelled once it has finished, and may take their grace period. */
+static int await_end(struct client *client, json_t *workload, struct error *err)
+{
+    auto_json json_t *left = NULL;
+
+    if (await(client, workload, is_finished, NEVER, err) < 0 ||
+        (tree_is_task(workload) &&
+         tree_fetch(client, json_int_at(workload, "id"), false, &left, err) < 0))
+        return error_result(err);
+    for (size_t i = 0; i < json_array_size(left); i++)
+        if (await(client, json_array_get(left, i), is_finished, NEVER, err) < 0 &&
+            err->code != ENOENT)
+            return error_result(err);
+    return 0;
+}
+
 int command_cancel(struct invocation *call, struct error *err)
 {
     auto_json json_t *list = NULL;
@@ -231,7 +248,7 @@ int command_cancel(struct invocation *call, struct error *err)
         stop_all(&call->client, list, "cancel", err) < 0)
         return error_result(err);
     json_array_foreach(list, i, workload) {
-        if (!call->no_wait && await(&call->client, workload, is_finished, NEVER, err) < 0)
+        if (!call->no_wait && await_end(&call->client, workload, err) < 0)
             return error_result(err);
         tell_outcome(call, workload, STATE_CANCELLED);
     }
@@ -252,7 +269,7 @@ int command_delete(struct invocation *call, struct error *err)
         int64_t id = json_int_at(workload, "id");
 
         /* If somebody else was quicker, it is gone all the same. */
-        if ((await(&call->client, workload, is_finished, NEVER, err) < 0 ||
+        if ((await_end(&call->client, workload, err) < 0 ||
              client_call(&call->client, "DELETE", client_path(id, NULL).text, NULL, NULL, err) <
                  0) &&
             err->code != ENOENT)

@@ -1,6 +1,7 @@
 #include "cli/cards.h"
 
 #include "cli/phrase.h"
+#include "cli/tree.h"
 #include "cli/use.h"
 
 #include <inttypes.h>
@@ -245,9 +246,11 @@ void cards_add_gpus(struct page *page, const json_t *node, enum cards_detail det
                                               : "OF\tNOTE\tBOOKED\tUSED");
 }
 
-static void add_job(struct table *table, const struct page *page, const json_t *workload,
+static void add_job(struct table *table, const struct page *page, const struct tree_row *row,
                     bool with_owner)
 {
+    const json_t *workload = row->item;
+    const char *name = json_text_at(workload, "name");
     auto_buf struct buf note = {0};
 
     use_add_firing_alerts(&note, workload);
@@ -259,8 +262,8 @@ static void add_job(struct table *table, const struct page *page, const json_t *
         buf_join(&note, "; ", "above quota");
     table_add(table, PLAIN, "%" PRId64, json_int_at(workload, "id"));
     /* A narrow window may have no room for the note. */
-    table_add(table, note.length ? YELLOW : PLAIN, "%s",
-              fitting_name(page, json_text_at(workload, "name")).text);
+    table_add(table, note.length ? YELLOW : PLAIN, "%.*s%s",
+              (int)(strlen(row->label) - strlen(name)), row->label, fitting_name(page, name).text);
     if (with_owner)
         table_add(table, PLAIN, "%s", json_text_at(workload, "owner"));
     table_add(table, PLAIN, "%s", phrase_place(workload).text);
@@ -271,13 +274,14 @@ static void add_job(struct table *table, const struct page *page, const json_t *
 
 void cards_add_jobs(struct page *page, const json_t *workloads, bool with_owners)
 {
+    auto_tree struct tree tree = tree_of(workloads, TREE_WHOLE);
     struct table table = {0};
 
-    if (!json_array_size(workloads))
+    if (!tree.count)
         return;
     table_head(&table, with_owners ? "ID\tNAME\tOWNER\tON\t" USE_HEADINGS "\tTIME\tNOTE"
                                    : "ID\tNAME\tON\t" USE_HEADINGS "\tTIME\tNOTE");
-    for (size_t i = 0; i < json_array_size(workloads); i++)
-        add_job(&table, page, json_array_get(workloads, i), with_owners);
+    for (size_t i = 0; i < tree.count; i++)
+        add_job(&table, page, &tree.rows[i], with_owners);
     page_add_table(page, &table, "DISK\tTIME\tID\tON\tOWNER\tNOTE\tMEMORY\tCORES\tGPU UTIL");
 }

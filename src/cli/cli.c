@@ -82,9 +82,10 @@ static int refuse_command(char **words, struct error *err)
 {
     /* What people who know Docker, Slurm or kubectl try first. */
     static const char *const habits[][2] = {
-        {"ps", "list"},     {"ls", "list"},   {"queue", "list"},        {"status", "list"},
-        {"kill", "cancel"}, {"rm", "delete"}, {"stop", "cancel"},       {"show", "describe"},
-        {"log", "logs"},    {"start", "run"}, {"info", "cluster-info"},
+        {"ps", "list"},     {"ls", "list"},           {"queue", "list"},
+        {"status", "list"}, {"kill", "cancel"},       {"rm", "delete"},
+        {"stop", "cancel"}, {"show", "describe"},     {"log", "logs"},
+        {"start", "run"},   {"info", "cluster-info"}, {"server stat", "server status"},
     };
     struct word typed = is_group(words[0]) ? word_format("%.50s %.50s", words[0], words[1])
                                            : word_format("%.100s", words[0]);
@@ -120,6 +121,8 @@ static int invoke(struct invocation *call, char **arguments)
 
     int result = call->help ? 0 : args_parse(call, arguments, &err);
 
+    if (call->command->handle == command_run)
+        result = pipeline_divert(call, arguments, result, &err);
     if (call->command->options & TAKES_PROJECT)
         call->client.project = call->spec.project;
     if (result == 0 && call->help)

@@ -96,6 +96,13 @@ void snapshot_take_back(const json_t *document);
 int submit_spec(struct invocation *call, json_t **ret_workload, struct error *err);
 void submit_print_warnings(const json_t *workload);
 
+/* Whether the server would give the spec its project's default image. */
+bool submit_gets_an_image(struct client *client, const struct spec *spec);
+
+/* pipeline.c. Follows args_parse for `run`, and returns its result unless the arguments name a
+ * Python file and no command. Then this process becomes the SDK, or the error says why not. */
+int pipeline_divert(struct invocation *call, char **arguments, int parse_result, struct error *err);
+
 /* consent.c. Makes an admin's change, after listing the jobs that it puts at risk and asking. */
 int consent_call(struct invocation *call, const char *method, const char *path, const json_t *body,
                  json_t **ret_result, struct error *err);

@@ -6,10 +6,14 @@
 const struct command commands[] = {
     {"run", command_run, "[NAME] [flags] -- COMMAND...", "Run a job in the foreground",
      "The job gets this terminal, folder and environment, and `run` ends with its status.\n"
-     "Ctrl-C interrupts it. Closing the terminal leaves it running.",
+     "Ctrl-C interrupts it. Closing the terminal leaves it running.\n\n"
+     "Or run a Python pipeline, each of whose tasks gets its own resources:\n"
+     "  gpuslice run [-p PROJECT] [-o FORMAT] [-q] FILE.py [TASK] [--ARGUMENT VALUE]...\n"
+     "That uses python3, or GPUSLICE_PYTHON. For a file's tasks: gpuslice run FILE.py --help",
      "gpuslice run --gpu 0.25 -- python train.py\n"
      "gpuslice run --gpu 8Gi --cpu 4 --memory 16Gi -- python eval.py\n"
-     "gpuslice run --gpu A100:2 -- torchrun --nproc-per-node 2 train.py",
+     "gpuslice run --gpu A100:2 -- torchrun --nproc-per-node 2 train.py\n"
+     "gpuslice run pipeline.py main --epochs 3",
      TAKES_SPEC | TAKES_OUTPUT | TAKES_QUIET | EXITS_AS_JOB, 0, 1},
     {"submit", command_submit, "NAME [flags] [-- COMMAND...]", "Queue a job, and return at once",
      "It starts as soon as there is room: without an image, in this folder with this environment.",

@@ -1,6 +1,7 @@
 #include "base/clock.h"
 #include "cli/command.h"
 #include "cli/phrase.h"
+#include "cli/tree.h"
 #include "cli/use.h"
 
 #include <inttypes.h>
@@ -310,13 +311,33 @@ static void add_state(struct table *table, const json_t *workload)
     add_number(table, "Exit status", json_int_at(workload, "exit_code"));
 }
 
-void describe_print(const json_t *workload)
+static void add_relative(struct table *table, const char *label, int64_t id, const json_t *relative)
+{
+    if (relative)
+        add(table, label,
+            word_format("%.100s (%" PRId64 ")", json_text_at(relative, "name"), id).text);
+    else
+        add_number(table, label, id);
+}
+
+static void add_lineage(struct table *table, const json_t *workload, const json_t *relatives)
+{
+    if (!tree_is_task(workload))
+        return;
+    add(table, "Task", tree_task_name(workload));
+    add_relative(table, "Parent", json_int_at(workload, "parent"), json_at(relatives, "parent"));
+    add_relative(table, "Root", json_int_at(workload, "root"), json_at(relatives, "root"));
+}
+
+/* `relatives` has a task's "parent" and "root", or is NULL. */
+static void print_fields(const json_t *workload, const json_t *relatives)
 {
     const json_t *urls = json_at(workload, "urls");
     struct table table = {.n_columns = 2};
 
     add(&table, "Name", json_text_at(workload, "name"));
     add_number(&table, "Id", json_int_at(workload, "id"));
+    add_lineage(&table, workload, relatives);
     add(&table, "Owner", json_text_at(workload, "owner"));
     add(&table, "Project", json_text_at(workload, "project"));
     add(&table, "Type", json_text_at(workload, "type"));
@@ -343,13 +364,42 @@ void describe_print(const json_t *workload)
     table_flush(&table);
 }
 
+void describe_print(const json_t *workload)
+{
+    print_fields(workload, NULL);
+}
+
+static int print_task(struct client *client, const json_t *task, struct error *err)
+{
+    static const char *const fields[] = {"parent", "root"};
+    auto_json json_t *relatives = json_object(), *family = NULL;
+    struct page page = {0};
+
+    for (size_t i = 0; i < ARRAY_LEN(fields) && json_int_at(task, fields[i]) != UNSET; i++) {
+        json_t *relative = NULL;
+
+        if (client_get_workload(client, phrase_id(task, fields[i]).text, &relative, err) < 0)
+            return error_result(err);
+        json_put(relatives, fields[i], relative);
+    }
+    if (tree_fetch(client, json_int_at(task, "id"), true, &family, err) < 0)
+        return error_result(err);
+    print_fields(task, relatives);
+    tree_add_table(&page, family);
+    page_flush(&page);
+    return EXIT_DONE;
+}
+
 int command_describe(struct invocation *call, struct error *err)
 {
     auto_json json_t *workload = NULL;
 
     if (client_get_workload(&call->client, call->words.items[0], &workload, err) < 0)
         return error_result(err);
-    if (!output_data(call->format, workload))
-        describe_print(workload);
+    if (output_data(call->format, workload))
+        return EXIT_DONE;
+    if (tree_is_task(workload))
+        return print_task(&call->client, workload, err);
+    describe_print(workload);
     return EXIT_DONE;
 }

@@ -1,8 +1,9 @@
 /* Workloads in the form that `apply` takes. */
 #include "cli/command.h"
+#include "cli/tree.h"
 #include "model/manifest/manifest.h"
 
-/* An array stands for its members. */
+/* An array stands for its members. Tasks are left out, since only their pipeline can start them. */
 static int get_all(struct invocation *call, struct error *err)
 {
     auto_json json_t *list = NULL, *manifests = json_array();
@@ -13,7 +14,8 @@ static int get_all(struct invocation *call, struct error *err)
     if (client_list(&call->client, NULL, filters, &list, err) < 0)
         return error_result(err);
     for (size_t i = 0; i < json_array_size(list); i++)
-        if (json_int_at(json_array_get(list, i), "parent") == UNSET)
+        if (json_int_at(json_array_get(list, i), "parent") == UNSET &&
+            !tree_is_task(json_array_get(list, i)))
             json_array_append_new(manifests, manifest_of_workload(json_array_get(list, i)));
     output_data(call->format, manifests);
     return EXIT_DONE;

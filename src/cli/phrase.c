@@ -4,6 +4,11 @@
 
 #include <inttypes.h>
 
+struct word phrase_id(const json_t *workload, const char *field)
+{
+    return word_format("%" PRId64, json_int_at(workload, field));
+}
+
 enum colour phrase_colour(const json_t *workload)
 {
     static const enum colour colours[N_STATES + 1] = {

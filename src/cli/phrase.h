@@ -14,6 +14,9 @@ static inline bool phrase_is_array(const json_t *workload)
     return json_is_object(json_at(workload, "members"));
 }
 
+/* A field that holds an id, as text for a key. */
+struct word phrase_id(const json_t *workload, const char *field);
+
 enum colour phrase_colour(const json_t *workload);
 
 /* "0.25", "A100:2" or "-". */

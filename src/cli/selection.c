@@ -1,14 +1,18 @@
 #include "cli/selection.h"
 
 #include "cli/phrase.h"
+#include "cli/tree.h"
 #include "model/array.h"
 
-#include <inttypes.h>
+static bool skips_finished(enum reach reach)
+{
+    return reach == UNFINISHED_RUNS || reach == UNFINISHED_RUNS_AND_TASKS;
+}
 
 /* `chosen` is keyed by id, which drops repeats and keeps the order. */
 static void choose(json_t *chosen, json_t *workload)
 {
-    json_object_set(chosen, word_format("%" PRId64, json_int_at(workload, "id")).text, workload);
+    json_object_set(chosen, phrase_id(workload, "id").text, workload);
 }
 
 int selection_list_members(struct client *client, const json_t *array, unsigned filters,
@@ -37,6 +41,15 @@ static char *full_name(const json_t *workload)
                      json_text_at(workload, "name"));
 }
 
+/* An array stands for its members, and a task for its descendants. */
+static bool is_stood_for(const json_t *workload, const json_t *matched, enum reach reach)
+{
+    if (reach == UNFINISHED_RUNS_AND_TASKS && tree_is_task(workload))
+        return false;
+    return json_object_get(matched, phrase_id(workload, "parent").text) ||
+           json_object_get(matched, phrase_id(workload, "root").text);
+}
+
 static int choose_matches(struct client *client, const char *pattern, enum reach reach,
                           json_t *chosen, struct error *err)
 {
@@ -44,12 +57,12 @@ static int choose_matches(struct client *client, const char *pattern, enum reach
     json_t *workload;
     size_t i;
 
-    if (client_list(client, pattern, LIST_MINE | (reach == UNFINISHED_RUNS ? LIST_UNFINISHED : 0),
+    if (client_list(client, pattern, LIST_MINE | (skips_finished(reach) ? LIST_UNFINISHED : 0),
                     &matches, err) < 0)
         return error_result(err);
     if (json_array_size(matches) == 0)
         return error_refuse(err, ENOENT, "no %sworkload matches \"%.100s\".",
-                            reach == UNFINISHED_RUNS ? "unfinished " : "", pattern);
+                            skips_finished(reach) ? "unfinished " : "", pattern);
     json_array_foreach(matches, i, workload) {
         auto_free char *name = full_name(workload);
 
@@ -57,10 +70,8 @@ static int choose_matches(struct client *client, const char *pattern, enum reach
     }
     json_array_foreach(matches, i, workload) {
         auto_free char *name = full_name(workload);
-        struct word array = word_format("%" PRId64, json_int_at(workload, "parent"));
 
-        /* An array stands for its members. */
-        if (!json_object_get(matched, array.text) &&
+        if (!is_stood_for(workload, matched, reach) &&
             (reach != LATEST_RUNS || json_object_get(latest, name) == workload))
             choose(chosen, workload);
         choose(matched, workload);
@@ -75,8 +86,8 @@ static int choose_members(struct client *client, const json_t *array, const char
     struct array wanted = {0};
     bool found = false;
 
-    if (selection_list_members(client, array, reach == UNFINISHED_RUNS ? LIST_UNFINISHED : 0,
-                               &members, err) < 0 ||
+    if (selection_list_members(client, array, skips_finished(reach) ? LIST_UNFINISHED : 0, &members,
+                               err) < 0 ||
         array_parse(text_equal(indexes, "*") ? json_text_at(array, "array") : indexes, &wanted,
                     err) < 0)
         return error_result(err);
@@ -95,7 +106,7 @@ static int choose_members(struct client *client, const json_t *array, const char
     return found ? 0
                  : error_refuse(err, ENOENT, "%s has no %smember among %.100s.",
                                 json_text_at(array, "name"),
-                                reach == UNFINISHED_RUNS ? "unfinished " : "", indexes);
+                                skips_finished(reach) ? "unfinished " : "", indexes);
 }
 
 /* After the name of an array, as in "fit[*]" and "fit[3-17]", brackets hold indexes. */

@@ -7,6 +7,7 @@
 enum reach {
     LATEST_RUNS,
     UNFINISHED_RUNS,
+    UNFINISHED_RUNS_AND_TASKS, /* for an action that a task does not pass on to its children */
     ALL_RUNS
 };
 

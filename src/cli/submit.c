@@ -160,7 +160,7 @@ void submit_print_warnings(const json_t *workload)
 }
 
 /* The server is asked only when the command is not found here, which keeps the usual case quick. */
-static bool gets_an_image(struct client *client, const struct spec *spec)
+bool submit_gets_an_image(struct client *client, const struct spec *spec)
 {
     auto_json json_t *document = spec_to_json(spec), *workload = NULL;
     struct error err;
@@ -192,7 +192,7 @@ int submit_prepare(struct invocation *call, struct spec *spec, const char *folde
         return error_result(err);
     if (on_host && spec->command.count &&
         check_command(spec, spec->working_dir ? spec->working_dir : here, err) < 0 &&
-        (spec->image || !gets_an_image(&call->client, spec)))
+        (spec->image || !submit_gets_an_image(&call->client, spec)))
         return err->field[0] ? error_result(err) : error_blame(err, "command");
     *ret_document = spec_to_json(spec);
     /* To --auto-size, saying nothing of a GPU is not the same as asking for none. */

@@ -6,6 +6,7 @@
 #include "cli/command.h"
 #include "cli/phrase.h"
 #include "cli/screen.h"
+#include "cli/tree.h"
 #include "cli/use.h"
 
 #include <inttypes.h>
@@ -48,6 +49,7 @@ static int fetch_job(const struct top *top, json_t **ret_workload, struct error 
                             ? word_format("usage")
                             : word_format("usage?attempt=%" PRId64, top->call->attempt);
     auto_json json_t *history = NULL;
+    json_t *tasks = NULL;
 
     if (client_call(client, "GET", client_path(top->id, route.text).text, NULL, &history, err) <
             0 ||
@@ -56,6 +58,11 @@ static int fetch_job(const struct top *top, json_t **ret_workload, struct error 
     json_put(*ret_workload, "history",
              json_pack("{sO sO}", "attempt", json_at(history, "attempt"), "points",
                        json_at(history, "points")));
+    if (!tree_is_task(*ret_workload))
+        return 0;
+    if (tree_fetch(client, top->id, true, &tasks, err) < 0)
+        return error_result(err);
+    json_put(*ret_workload, "tasks", tasks);
     return 0;
 }
 
@@ -112,6 +119,7 @@ static void draw(void *context, struct page *page)
 
     if (top->of_one_job) {
         top_add_job(page, top->document);
+        tree_add_table(page, json_at(top->document, "tasks"));
         return;
     }
     add_cluster(top, page, CARDS_WITH_ROWS);
