@@ -69,8 +69,8 @@ def test_also_when_it_runs_only_an_image(gs, run):
         ("flwo.py main", "there is no pipeline file flwo.py"),
         ("python flow.py", "The command goes after --"),
         ("--gpuu 1 train.py", "Did you mean --gpu?"),
-        ("train.py --gpu lots", "--gpu lots: "),
-        ("--gpu lots flow.py", "--gpu lots"),
+        ("train.py --cpu lots", "--cpu lots: "),
+        ("--cpu lots flow.py", "--cpu lots: "),
     ],
 )
 def test_what_is_neither_says_what_would_work(run, line, advice):
