@@ -24,13 +24,13 @@ static const struct route {
     enum evhttp_cmd_type method;
     const char *path;
     route_handler *handle;
-    const char *parameters[8];
+    const char *parameters[9];
 } routes[] = {
     {ANYONE,
      EVHTTP_REQ_GET,
      "workloads",
      route_list,
-     {"unfinished", "name", "owner", "mine", "project", "brief", "after", "limit"}},
+     {"unfinished", "name", "owner", "mine", "project", "parent", "brief", "after", "limit"}},
     {ANYONE, EVHTTP_REQ_POST, "workloads", route_submit, {"dry_run"}},
     {ANYONE, EVHTTP_REQ_GET, "workloads/*", route_show},
     {OWNER, EVHTTP_REQ_PATCH, "workloads/*", route_update, {"restart"}},
@@ -51,6 +51,9 @@ static const struct route {
     {ANYONE, EVHTTP_REQ_GET, "workloads/*/advice", route_advice},
     {ANYONE, EVHTTP_REQ_PUT, "blobs/*", route_put_blob, {"size", "offset"}},
     {ANYONE, EVHTTP_REQ_GET, "blobs/*", route_get_blob, {"offset"}},
+    {OWNER, EVHTTP_REQ_GET, "workloads/*/tree", route_tree, {"since"}},
+    {ANYONE, EVHTTP_REQ_PUT, "task/result", route_task_result},
+    {ANYONE, EVHTTP_REQ_GET, "task/ends", route_task_ends},
     {ANYONE, EVHTTP_REQ_GET, "projects", route_list_projects},
     {ADMINS, EVHTTP_REQ_POST, "projects", route_save_project, {"yes", "dry_run"}},
     {ANYONE, EVHTTP_REQ_GET, "projects/*", route_show_project},
@@ -78,6 +81,10 @@ static int authenticate(struct request *request, struct error *err)
 {
     struct evhttp_connection *connection = evhttp_request_get_connection(request->http);
 
+    const char *header = evhttp_find_header(evhttp_request_get_input_headers(request->http), "Authorization");
+
+    if (header && strncasecmp(header, "Bearer ", strlen("Bearer ")) == 0)
+        return control_identify_task(request->api->control, header + strlen("Bearer "), &request->caller, err);
     return peer_identify(request->api,
                          bufferevent_getfd(evhttp_connection_get_bufferevent(connection)),
                          &request->caller, err);

@@ -42,6 +42,12 @@ void reply_header(struct evhttp_request *http, const char *name, const char *val
 int reply_json(const struct request *request, int status, json_t *taken);
 void reply_problem(const struct request *request, const struct error *err);
 
+/* For a reply whose connection has closed before its end. */
+void reply_abandon(struct evhttp_request *http);
+
+/* tasks.c */
+route_handler route_task_result, route_task_ends, route_tree;
+
 /* usage.c */
 route_handler route_usage, route_advice, route_top;
 

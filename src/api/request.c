@@ -89,3 +89,10 @@ void reply_problem(const struct request *request, const struct error *err)
                         err->field[0] ? json_text(err->field) : NULL, "index",
                         err->index ? json_integer(err->index - 1) : NULL));
 }
+
+/* libevent leaves an unfinished request to us, unless the whole server is being freed. */
+void reply_abandon(struct evhttp_request *http)
+{
+    if (!evhttp_request_get_connection(http))
+        evhttp_request_free(http);
+}

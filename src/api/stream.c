@@ -47,9 +47,7 @@ static void on_disconnect(struct evhttp_connection *connection, void *context)
     struct stream *stream = context;
 
     (void)connection;
-    /* libevent leaves an unfinished request to us, unless the whole server is being freed. */
-    if (!evhttp_request_get_connection(stream->http))
-        evhttp_request_free(stream->http);
+    reply_abandon(stream->http);
     stream_free(stream);
 }
 

@@ -58,6 +58,7 @@ int route_list(struct request *request, struct error *err)
     if (request_flag(request, "mine", &mine, err) < 0 ||
         request_flag(request, "brief", &query.brief, err) < 0 ||
         request_flag(request, "unfinished", &query.unfinished, err) < 0 ||
+        request_number(request, "parent", &query.parent_id, err) < 0 ||
         request_number(request, "after", &query.after_id, err) < 0 ||
         request_number(request, "limit", &query.limit, err) < 0)
         return error_result(err);

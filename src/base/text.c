@@ -212,3 +212,15 @@ void suggestion_offer(struct suggestion *suggestion, const char *candidate)
         suggestion->distance = distance;
     }
 }
+
+bool text_same_secret(const char *secret, const char *guess)
+{
+    size_t length = strlen(secret);
+    volatile unsigned char difference = 0;
+
+    if (strlen(guess) != length)
+        return false;
+    for (size_t i = 0; i < length; i++)
+        difference |= (unsigned char)(secret[i] ^ guess[i]);
+    return !difference;
+}

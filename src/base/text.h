@@ -51,3 +51,6 @@ struct suggestion {
 };
 
 void suggestion_offer(struct suggestion *suggestion, const char *candidate);
+
+/* Takes as long wherever they differ. */
+bool text_same_secret(const char *secret, const char *guess);

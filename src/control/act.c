@@ -88,25 +88,39 @@ int control_resume(struct control *control, int64_t id, struct error *err)
     return change_family(control, id, resume, "resumed", err);
 }
 
+/* Also commits the ends that are not stored yet. */
+static int check_finished(struct control *control, int64_t id, const int64_t *family,
+                          size_t count, struct error *err)
+{
+    bool any_live = false;
+
+    for (size_t i = 0; i < count; i++) {
+        const struct live *live = live_find(control, family[i]);
+
+        if (live && !workload_state_is_final(live->workload->state))
+            return error_refuse(err, EBUSY, "%s is %s. %s", live->workload->spec.name,
+                                workload_state_name(live->workload->state),
+                                family[i] == id ? "Cancel it first." : "It is being cancelled.");
+        any_live |= live != NULL;
+    }
+    return any_live ? control_settle(control, err) : 0;
+}
+
 int control_delete(struct control *control, int64_t id, struct error *err)
 {
-    const struct live *live = live_find(control, id);
-    auto_workload struct workload *workload = NULL;
+    auto_free int64_t *family = NULL;
+    size_t count = 0;
 
-    if (live && !workload_state_is_final(live->workload->state))
-        return error_refuse(err, EBUSY, "%s is %s. Cancel it first.", live->workload->spec.name,
-                            workload_state_name(live->workload->state));
-    if ((live && control_settle(control, err) < 0) ||
-        store_load(control->store, id, &workload, err) < 0)
+    if (store_list_family(control->store, id, UNSET, &family, &count, err) < 0 ||
+        check_finished(control, id, family, count, err) < 0)
         return error_result(err);
     /* The files go first, which makes room if the commit has to be tried again. */
-    for (int64_t i = 1; i <= workload->tally.n_members; i++) {
-        auto_workload struct workload *member = NULL;
+    for (size_t i = 0; i < count; i++) {
+        auto_workload struct workload *workload = NULL;
 
-        if (store_load(control->store, id + i, &member, err) == 0)
-            control->executor->calls->discard(control->executor, member);
+        if (store_load(control->store, family[i], &workload, err) == 0)
+            control->executor->calls->discard(control->executor, workload);
     }
-    control->executor->calls->discard(control->executor, workload);
     blobs_sweep(control->blobs);
     return store_delete(control->store, id, err);
 }

@@ -71,7 +71,7 @@ void array_add_members(struct control *control, struct live *array)
 
 void array_count_placement(struct control *control, const struct workload *member, int sign)
 {
-    struct live *array = live_find(control, member->parent_id);
+    struct live *array = live_find(control, workload_array_id(member));
 
     if (!array)
         return;
@@ -144,7 +144,7 @@ static void finish(struct workload *array)
 
 void array_note_end(struct control *control, const struct workload *member)
 {
-    struct live *array = live_find(control, member->parent_id);
+    struct live *array = live_find(control, workload_array_id(member));
 
     if (!array)
         return;

@@ -12,7 +12,8 @@ void control_refresh(struct control *control)
 static bool gpu_work_waits(const struct control *control)
 {
     for (size_t i = 0; i < control->n_live; i++)
-        if (control->live[i]->workload->state == STATE_PENDING &&
+        if ((control->live[i]->workload->state == STATE_PENDING ||
+             control->live[i]->workload->task.full.n_members) &&
             control->live[i]->workload->spec.resources.gpu.count)
             return true;
     return false;
@@ -73,6 +74,7 @@ static void end_attempt(struct control *control, struct live *live, const struct
     cluster_release(&control->cluster, workload_attempt(live->workload));
     array_count_placement(control, live->workload, -1);
     usage_note_end(control, live, outcome);
+    waiting_note_end(live);
     alerts_note_end(control, live);
     if (!sizing_end_attempt(control, live->workload, outcome))
         apply_outcome(control, outcome, live->workload);
@@ -246,6 +248,7 @@ int control_new(struct event_base *loop, struct store *store, int home_fd,
     control->scheduler = scheduler_new(&control->cluster, PACKING_DEFAULT);
     control->settle_event = evtimer_new(loop, on_settle, control);
     control->wake_event = evtimer_new(loop, on_wake, control);
+    control->gate_event = evtimer_new(loop, waiting_on_timer, control);
     control->blobs = blobs_new(loop, store, &control->settings, home_fd);
     usage_open(control, loop);
     if (store_last_id(store, &control->last_id, err) < 0 ||
@@ -277,6 +280,7 @@ void control_free(struct control *control)
     free(control->projects);
     event_free(control->settle_event);
     event_free(control->wake_event);
+    event_free(control->gate_event);
     free(control);
 }
 
@@ -300,9 +304,18 @@ void control_notify(struct control *control, int64_t id)
     for (struct observer *observer = LIST_FIRST(&control->observers), *next; observer;
          observer = next) {
         next = LIST_NEXT(observer, link);
-        if (observer->id == id)
+        if (observer->id == id && observer->notify)
             observer->notify(observer);
     }
+}
+
+void control_tell_parent(struct control *control, const struct workload *ended)
+{
+    struct observer *observer;
+
+    LIST_FOREACH(observer, &control->observers, link)
+        if (observer->id == ended->parent_id && observer->child_ended)
+            observer->child_ended(observer, ended);
 }
 
 void control_listen_to_alerts(struct control *control, alert_listener *listener, void *context)

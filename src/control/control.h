@@ -84,6 +84,14 @@ int control_attach(struct control *control, int64_t id, int fd, struct error *er
 /* `request` has "command", "env" and "terminal", as in a spec. */
 int control_exec(struct control *control, int64_t id, json_t *request, int fd, struct error *err);
 
+/* The name in the result must be freed. */
+int control_identify_task(const struct control *control, const char *token,
+                          struct caller *ret_caller, struct error *err);
+
+/* `document` has "blob", and perhaps "blobs" and "final". */
+int control_take_result(struct control *control, int64_t id, const json_t *document,
+                        struct error *err);
+
 /* Looking */
 
 /* Brings what is known of the GPUs up to date. */
@@ -110,6 +118,10 @@ int control_show_curve(struct control *control, int64_t id, int64_t attempt, int
 
 /* From the runs of the workload's name. */
 int control_advise(struct control *control, int64_t id, json_t **ret_advice, struct error *err);
+
+/* The workload and its descendants, less those that had finished by that time, which may be UNSET. */
+int control_show_tree(struct control *control, int64_t id, int64_t since_ms, json_t **ret_tree,
+                      struct error *err);
 json_t *control_show_cluster(const struct control *control);
 int control_report(struct control *control, const struct report_query *query, json_t **ret_report,
                    struct error *err);
@@ -143,6 +155,7 @@ struct observer {
     LIST_ENTRY(observer) link;
     int64_t id;
     void (*notify)(struct observer *observer);
+    void (*child_ended)(struct observer *observer, const struct workload *child); /* either may be NULL */
 };
 
 void control_observe(struct control *control, struct observer *observer);

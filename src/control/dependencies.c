@@ -33,7 +33,7 @@ static int find(struct control *control, const struct caller *caller, const stru
         const struct workload *earlier = control->live[i]->workload;
 
         if (text_equal(earlier->spec.name, name) ||
-            (earlier->parent_id == UNSET && text_equal(earlier->series, name))) {
+            (earlier->array_index == UNSET && text_equal(earlier->series, name))) {
             *ret_id = earlier->id;
             return 0;
         }

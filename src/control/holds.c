@@ -33,8 +33,7 @@ const char *control_hold(const struct control *control, const struct live *live,
                          struct buf *message)
 {
     const struct workload *workload = live->workload;
-    const struct live *array =
-        workload->parent_id == UNSET ? NULL : live_find(control, workload->parent_id);
+    const struct live *array = live_find(control, workload_array_id(workload));
     const struct workload *head = array ? array->workload : workload;
     int64_t left_ms = workload->not_before_ms - now_ms;
 

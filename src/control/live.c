@@ -40,6 +40,7 @@ struct live *live_add(struct control *control, struct workload *taken)
 
     live->workload = live->ticket.workload = taken;
     live->at_once = array_at_once(taken);
+    control->has_tasks |= workload_is_task(taken);
     if (control->n_live % 256 == 0)
         control->live = xreallocarray(control->live, control->n_live + 256, sizeof(*control->live));
     control->live[control->n_live++] = live;
@@ -94,5 +95,12 @@ void live_cancel(struct control *control, struct live *live, const char *reason,
 {
     workload_set_state(live->workload, STATE_CANCELLED, reason, message);
     live->workload->finished_ms = clock_wall_ms();
+    live_mark_changed(control, live);
+}
+
+void live_preempt(struct control *control, struct live *live, const char *message)
+{
+    live->workload->preempt_requested = live->stop_due = true;
+    workload_set_state(live->workload, live->workload->state, "Preempting", message);
     live_mark_changed(control, live);
 }

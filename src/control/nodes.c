@@ -167,9 +167,7 @@ static int evict(struct control *control, const struct node *node, const json_t 
             xasprintf("It had to leave %s, which was given the taint %s.", node->name,
                       taint_against(control, node, &node->taints, live->workload));
 
-        live->workload->preempt_requested = live->stop_due = true;
-        workload_set_state(live->workload, live->workload->state, "Preempting", message);
-        live_mark_changed(control, live);
+        live_preempt(control, live, message);
     }
     return control_settle(control, err);
 }

@@ -19,6 +19,14 @@ struct live {
     bool has_dependents;
     int64_t n_placed, at_once; /* of an array's members; the second is 0 for no limit */
     struct meter *meter; /* of its latest attempt, from the first reading until its end is stored */
+    /* Of a task. */
+    bool blobs_due;  /* the next commit is to say that it uses them */
+    bool rebook_due; /* the executor is to hear of its bookings after that */
+    int64_t n_children; /* that are unfinished. This and the rest are as of the latest settling */
+    bool at_gate;       /* it is trying to make a context, and its GPUs are away */
+    bool keeps_cards, keeps_host; /* from the queue, until it has them again */
+    bool stays, is_stuck;         /* for deadlock.c */
+
     struct alert_watch watch;
     json_t *alert_news; /* for the listener, after the next commit; or NULL */
 };
@@ -42,7 +50,8 @@ struct control {
     TAILQ_HEAD(, live) changed;
     bool room_grew;   /* since the latest round of decisions */
     bool holds_ended; /* some workloads that did not change may be free to start now */
-    struct event *settle_event;
+    bool has_tasks;   /* it may have */
+    struct event *settle_event, *gate_event;
     bool commits_failing;
     struct event *wake_event; /* for the first back-off or claim to end, which is at wake_ms */
     int64_t wake_ms;
@@ -67,6 +76,9 @@ const struct workload *live_or_stored(struct control *control, int64_t id, struc
 /* Ends a workload that holds no resources. */
 void live_cancel(struct control *control, struct live *live, const char *reason,
                  const char *message);
+
+/* Has a running one stopped and queued again, with the next commit. */
+void live_preempt(struct control *control, struct live *live, const char *message);
 
 /* Takes a workload whose id is above all others. */
 struct live *live_add(struct control *control, struct workload *taken);
@@ -188,11 +200,39 @@ int sizing_at_submit(struct control *control, struct workload *workload, bool gp
 bool sizing_end_attempt(struct control *control, struct workload *workload,
                         const struct outcome *outcome);
 
+/* tasks.c. NULL for a workload that no unfinished task has called. */
+struct live *task_parent(const struct control *control, const struct workload *workload);
+bool task_descends(const struct control *control, const struct live *live, const struct live *from);
+
+/* In the order of admission. The second gives the id of the workload that is this call, or 0. */
+int task_join_parent(const struct control *control, const struct caller *caller,
+                     struct workload *workload, struct error *err);
+int task_find_same_call(struct control *control, const struct workload *workload, int64_t *ret_id,
+                        struct error *err);
+int task_admit(struct control *control, struct live *live, struct error *err);
+int task_save_blobs(struct control *control, const struct live *live, struct error *err);
+
+/* Returns whether that has ended any. */
+bool tasks_cancel_orphans(struct control *control);
+
+/* waiting.c. The first comes before each round of decisions, and the second after each reading. */
+void waiting_balance(struct control *control);
+void waiting_note_reading(struct control *control, const struct live *live);
+void waiting_on_timer(evutil_socket_t fd, short what, void *control);
+void waiting_describe(const struct live *live, json_t *document);
+
+/* Once its bookings are released: its record is to show what it was placed with. */
+void waiting_note_end(struct live *live);
+
+/* deadlock.c. After waiting_balance: fails one task that can never start, if there is any. */
+bool deadlock_break(struct control *control);
+
 /* warnings.c: what the workload's owner should know. */
 json_t *control_warnings(const struct control *control, const struct live *live);
 
 void control_launch(struct control *control, const struct live *live);
 void control_notify(struct control *control, int64_t id);
+void control_tell_parent(struct control *control, const struct workload *ended);
 
 /* Adds the reason for waiting, which is worked out when it is asked for. */
 json_t *control_to_json(const struct control *control, const struct workload *workload);

@@ -47,6 +47,8 @@ json_t *control_to_json(const struct control *control, const struct workload *wo
         control_explain_waiting(control, live, document);
     else if (workload_is_placed(workload) && workload_is_stopping(workload))
         explain_stopping(workload, document);
+    else if (live)
+        waiting_describe(live, document);
     return document;
 }
 

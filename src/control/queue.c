@@ -76,14 +76,14 @@ static void bring_up_to_date(struct control *control, int64_t now_ms)
         live = control->live[i];
         if (workload_is_array(live->workload))
             release_members(control, live, now_ms);
-        else if (live->workload->parent_id == UNSET)
+        else if (live->workload->array_index == UNSET)
             follow_hold(control, live, now_ms);
     }
     control->holds_ended = false;
     TAILQ_FOREACH(live, &control->changed, changed_link) {
         struct live *array = workload_is_array(live->workload)
                                  ? live
-                                 : live_find(control, live->workload->parent_id);
+                                 : live_find(control, workload_array_id(live->workload));
 
         if (array && array != released) {
             array_follow_members(control, array);

@@ -20,6 +20,17 @@ static void pass_on_ends(struct control *control)
     }
 }
 
+/* Returns whether that has ended any, whose ends then have to be passed on. */
+static bool follow_tasks(struct control *control)
+{
+    if (!control->has_tasks)
+        return false;
+    if (tasks_cancel_orphans(control))
+        return true;
+    waiting_balance(control);
+    return deadlock_break(control);
+}
+
 static int commit(struct control *control, struct error *err)
 {
     int result = store_begin(control->store, err);
@@ -30,6 +41,8 @@ static int commit(struct control *control, struct error *err)
             result = store_save(control->store, live->workload, err);
         if (result == 0)
             result = usage_save(control, live, err);
+        if (result == 0 && live->blobs_due)
+            result = task_save_blobs(control, live, err);
         if (result == 0 && live->inherited && !workload_state_is_final(live->workload->state))
             result = store_save_inherited(control->store, live->workload->id, live->inherited, err);
     }
@@ -42,10 +55,14 @@ void control_launch(struct control *control, const struct live *live)
     auto_json json_t *inherited = json_incref(live->inherited);
     struct error err;
 
-    /* An array keeps one copy for all its members. */
+    /* An array keeps one copy for all its members, and a run's first task for all the others. */
+    int64_t holder_id = workload->task.root_id         ? workload->task.root_id
+                        : workload->parent_id == UNSET ? workload->id
+                                                       : workload->parent_id;
+
     if (!inherited &&
         store_load_inherited(control->store,
-                             workload->parent_id == UNSET ? workload->id : workload->parent_id,
+                             holder_id,
                              &inherited, &err) < 0) {
         error_set_prefix(&err, "Cannot read its environment: ");
         control->executor->calls->abandon(control->executor, workload, err.message);
@@ -62,14 +79,18 @@ static void act(struct control *control)
         TAILQ_REMOVE(&control->changed, live, changed_link);
         live->changed = false;
         usage_note_saved(live);
+        if (live->rebook_due && workload_is_placed(live->workload))
+            control->executor->calls->rebook(control->executor, live->workload);
         if (live->launch_due)
             control_launch(control, live);
         if (live->stop_due)
             control->executor->calls->stop(control->executor, live->workload->id);
-        live->launch_due = live->stop_due = false;
+        live->launch_due = live->stop_due = live->rebook_due = live->blobs_due = false;
         json_decref(take_ptr(&live->inherited));
         alerts_tell_listener(control, live);
         control_notify(control, live->workload->id);
+        if (live->concluded && live->workload->task.root_id)
+            control_tell_parent(control, live->workload);
         any_ended |= workload_state_is_final(live->workload->state);
     }
     if (any_ended)
@@ -80,7 +101,9 @@ int control_settle(struct control *control, struct error *err)
 {
     struct live *live;
 
-    pass_on_ends(control);
+    do
+        pass_on_ends(control);
+    while (follow_tasks(control));
     queue_decide(control);
     if (TAILQ_EMPTY(&control->changed) || commit(control, err) == 0) {
         control->room_grew = false;

@@ -259,7 +259,7 @@ static void pass_to_siblings(struct control *control, const struct workload *mem
                              const struct spec *grown)
 {
     const struct live *array =
-        member->array_index == UNSET ? NULL : live_find(control, member->parent_id);
+        live_find(control, workload_array_id(member));
     struct members members = array ? array_members(control, array->workload) : (struct members){0};
 
     for (size_t i = 0; i < members.count; i++) {

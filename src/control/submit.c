@@ -36,8 +36,9 @@ static int take_inherited(struct workload *workload, const json_t *document, str
     return result;
 }
 
+/* Stops short for a task whose call has been made already, and gives the id of that. */
 static int admit(struct submission *submission, struct workload *workload, const json_t *document,
-                 json_t *notes, struct error *err)
+                 json_t *notes, int64_t *ret_same_id, struct error *err)
 {
     struct control *control = submission->control;
     struct spec *spec = &workload->spec;
@@ -48,7 +49,12 @@ static int admit(struct submission *submission, struct workload *workload, const
     bool gpu_refused = spec->resources.gpu.count == 0;
 
     if (spec_check(spec, SPEC_BY_PATH, err) < 0 ||
-        control_enter_project(control, submission->caller, spec, err) < 0 ||
+        task_join_parent(control, submission->caller, workload, err) < 0 ||
+        task_find_same_call(control, workload, ret_same_id, err) < 0)
+        return error_result(err);
+    if (*ret_same_id)
+        return 0;
+    if (control_enter_project(control, submission->caller, spec, err) < 0 ||
         spec_check_what_runs(spec, err) < 0 ||
         take_inherited(workload, submission->inherit, err) < 0)
         return error_result(err);
@@ -108,6 +114,13 @@ static bool have_same_spec(const struct workload *a, const struct workload *b)
     return json_equal(of_a, of_b);
 }
 
+static int leave_unchanged(struct submission *submission, int64_t id)
+{
+    json_array_append_new(submission->results, json_pack("{sI s[] s[] sb}", "id", (json_int_t)id,
+                                                         "notes", "warnings", "unchanged", true));
+    return 0;
+}
+
 /* Applying a file twice changes nothing, and is no error. */
 static int meet_namesake(struct submission *submission, const struct workload *workload,
                          const struct workload *namesake, struct error *err)
@@ -117,10 +130,7 @@ static int meet_namesake(struct submission *submission, const struct workload *w
     if (namesake->id > submission->control->last_id) {
         error_set(err, true, EEXIST, "the name %s is given twice.", name);
     } else if (submission->is_list && have_same_spec(workload, namesake)) {
-        json_array_append_new(submission->results,
-                              json_pack("{sI s[] s[] sb}", "id", (json_int_t)namesake->id, "notes",
-                                        "warnings", "unchanged", true));
-        return 0;
+        return leave_unchanged(submission, namesake->id);
     } else {
         error_set(err, true, EEXIST,
                   "the name %s is taken by workload %" PRId64
@@ -139,14 +149,18 @@ static int add(struct submission *submission, const json_t *document, bool dry_r
     auto_workload struct workload *workload = workload_new();
     auto_json json_t *notes = json_array();
     const struct workload *namesake = NULL;
+    int64_t same_id = 0;
 
     workload->owner = xstrdup(submission->caller->name);
     workload->uid = submission->caller->uid;
     workload->gid = submission->caller->gid;
     if (json_at(document, "inherit"))
         submission->inherit = json_at(document, "inherit");
-    if (admit(submission, workload, document, notes, err) < 0 ||
-        assign_name_and_id(submission, workload, &namesake, err) < 0)
+    if (admit(submission, workload, document, notes, &same_id, err) < 0)
+        return error_result(err);
+    if (same_id)
+        return leave_unchanged(submission, same_id);
+    if (assign_name_and_id(submission, workload, &namesake, err) < 0)
         return error_result(err);
     if (namesake)
         return meet_namesake(submission, workload, namesake, err);
@@ -156,16 +170,18 @@ static int add(struct submission *submission, const json_t *document, bool dry_r
 
     struct live *live = live_add(control, take_ptr(&workload));
 
-    live->inherited = json_copy(submission->inherit);
-    /* A container gets none of it, so there is no call to keep its secrets. */
-    if (live->workload->spec.image)
+    if (task_admit(control, live, err) < 0)
+        return error_result(err);
+    live->inherited = live->workload->task.root_id ? NULL : json_copy(submission->inherit);
+    /* A container gets none of it, so there is no call to keep its secrets, but for other tasks. */
+    if (live->workload->spec.image && !workload_is_task(live->workload))
         json_object_del(live->inherited, "environment");
     live_mark_changed(control, live);
     array_add_members(control, live);
     submission->last_id = live->workload->id + live->workload->tally.n_members;
     if (submission->last_id - control->last_id > MAX_NEW_WORKLOADS)
         return error_invalid(err, "one submission makes at most %d workloads.", MAX_NEW_WORKLOADS);
-    if (dependencies_resolve(control, submission->caller, live, err) < 0)
+    if (!workload_state_is_final(live->workload->state) && dependencies_resolve(control, submission->caller, live, err) < 0)
         return error_result(err);
     json_array_append_new(submission->results,
                           json_pack("{sI sO so}", "id", (json_int_t)live->workload->id, "notes",
@@ -219,6 +235,12 @@ static int show_results(const struct submission *submission, json_t **ret_result
 int control_submit(struct control *control, const struct caller *caller, const json_t *document,
                    bool dry_run, json_t **ret_result, struct error *err)
 {
+    const struct live *parent = live_find(control, caller->task_id);
+
+    /* What it uses now is what it keeps while it waits. */
+    if (parent && !parent->n_children)
+        control_sample(control, caller->task_id);
+
     auto_json json_t *results = json_array();
     struct submission submission = {control, caller, json_is_array(document),
                                     .last_id = control->last_id, .results = results};

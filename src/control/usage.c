@@ -40,6 +40,7 @@ void usage_on_host(void *context, int64_t id, const struct host_reading *reading
         return;
     meter_take_host(meter_of(context, live), live->workload, reading, clock_wall_ms());
     alerts_follow(context, live);
+    waiting_note_reading(context, live);
 }
 
 void usage_on_gpus(void *context, int64_t id, const struct gpu_reading *readings, size_t count)
@@ -50,6 +51,7 @@ void usage_on_gpus(void *context, int64_t id, const struct gpu_reading *readings
         return;
     meter_take_gpus(meter_of(context, live), live->workload, readings, count, clock_wall_ms());
     alerts_follow(context, live);
+    waiting_note_reading(context, live);
 }
 
 void usage_settle_up(struct control *control, struct live *live)
@@ -72,7 +74,7 @@ int usage_save(struct control *control, const struct live *live, struct error *e
         result = store_save_curve(control->store, workload->id, meter->attempt, &meter->curve, err);
     for (size_t i = 0; meter && i < meter->n_spending && result == 0; i++)
         result = store_add_spending(control->store, workload,
-                                    workload->attempts[meter->attempt - 1].members->gpus->model,
+                                    meter->model,
                                     &meter->spending[i], err);
     return result;
 }

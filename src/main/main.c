@@ -1,6 +1,7 @@
-/* Picks the role: command line, server, supervisor, warden, probe, sweeper or sender. */
+/* Picks the role: command line, server, supervisor, warden, keeper, probe, sweeper or sender. */
 #include "base/file.h"
 #include "cli/cli.h"
+#include "executor/local/keeper.h"
 #include "executor/local/snapshots.h"
 #include "main/server.h"
 #include "probe/probe.h"
@@ -28,6 +29,8 @@ int main(int argc, char **argv)
         return supervisor_main();
     if (text_equal(role, WARDEN_ROLE))
         return warden_main();
+    if (text_equal(role, KEEPER_ROLE))
+        return keeper_main();
     if (text_equal(role, PROBE_ROLE))
         return probe_main(argc, argv);
     if (text_equal(role, SWEEPER_ROLE))

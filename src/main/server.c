@@ -222,7 +222,7 @@ static int start(struct server *server, struct error *err)
 
     struct executor_events events = control_executor_events(server->control);
 
-    if (local_executor_new(server->loop, home, server->simulate, &events, &server->executor, err) <
+    if (local_executor_new(server->loop, home, server->simulate, server->options->detached, &events, &server->executor, err) <
         0)
         return error_result(err);
     control_set_executor(server->control, server->executor);

@@ -117,6 +117,11 @@ const struct field spec_fields[] = {
     {"suffix", FIELD_SWITCH, AT(suffix), "--suffix", NULL, "add the id to the name, to be unique",
      .input_only = true},
 
+    {"task.name", FIELD_TEXT, AT(task.name)},
+    {"task.key", FIELD_TEXT, AT(task.key)},
+    {"task.cache_key", FIELD_TEXT, AT(task.cache_key)},
+    {"task.blobs", FIELD_LIST, AT(task.blobs)},
+
     {"stdin", FIELD_SWITCH, AT(takes_input), .unlisted = true},
     {"separate_stderr", FIELD_SWITCH, AT(separate_stderr), .unlisted = true},
     {"keep_up", FIELD_SWITCH, AT(keep_up), .unlisted = true},

@@ -30,6 +30,17 @@ void mig_card_count(struct mig_card *card, const struct booking *booking, int si
     }
 }
 
+void mig_card_forget_use(struct mig_card *card)
+{
+    for (size_t i = 0; i < card->n_present; i++) {
+        card->present[i].booked = 0;
+        card->present[i].busy = false;
+    }
+    memset(card->n_on_slice, 0, sizeof(card->n_on_slice));
+    memset(card->n_booked, 0, sizeof(card->n_booked));
+    card->booked_slices = 0;
+}
+
 static json_t *profile_to_json(const struct mig_profile *profile)
 {
     json_t *starts = json_array();

@@ -39,3 +39,6 @@ void mig_card_count(struct mig_card *card, const struct booking *booking, int si
 
 json_t *mig_card_to_json(const struct mig_card *card);
 NEVER_NULL struct mig_card *mig_card_from_json(const json_t *document);
+
+/* Makes a copy of a card look as if no job were on it. */
+void mig_card_forget_use(struct mig_card *card);

@@ -220,8 +220,8 @@ static bool runs_again(const struct workload *workload, enum workload_state stat
 {
     const struct spec *spec = &workload->spec;
 
-    /* Its input is gone, or its owner has had enough. */
-    if (workload->cancel_requested || text_equal(reason, "InputCutOff"))
+    /* Its input is gone, or its owner or the task itself has had enough. */
+    if (workload->cancel_requested || workload->task.is_final || text_equal(reason, "InputCutOff"))
         return false;
     if (spec->type != TYPE_INFERENCE)
         return state == STATE_FAILED && workload->n_failures < spec->retries;
@@ -292,7 +292,7 @@ void outcome_apply(const struct outcome *outcome, struct workload *workload)
     }
 
     if (workload->cancel_requested && !ended_by_itself)
-        workload_set_state(workload, STATE_CANCELLED, "Cancelled", "It was cancelled.");
+        workload_set_state(workload, STATE_CANCELLED, "Cancelled", workload->task.orphaned ? TASK_ORPHANED_MESSAGE : "It was cancelled.");
     else if (reclaimed)
         queue_after_reclaim(&outcome->verdict, workload);
     else if (outcome->verdict.requeues)
@@ -308,6 +308,10 @@ void outcome_apply(const struct outcome *outcome, struct workload *workload)
         workload_suspend(workload, workload->found_idle
                                        ? "It left its GPU idle, so its processes were ended."
                                        : "Its processes were ended, and its resources are free.");
+    if (!workload_state_is_final(workload->state)) {
+        strv_clear(&workload->task.result);
+        workload->task.is_final = false;
+    }
     workload->restart_requested = workload->suspend_requested = workload->preempt_requested = false;
     workload->within_quota = workload->earned_turn = workload->found_idle = false;
     if (workload_state_is_final(workload->state))

@@ -42,6 +42,14 @@ struct terminal {
     int64_t rows, columns;
 };
 
+/* Opaque to the server, but for comparing. A workload with a `name` here is a task. */
+struct call {
+    char *name;
+    char *key;       /* the same for the same call under one parent */
+    char *cache_key; /* the same for any call that gives the same result */
+    struct strv blobs;
+};
+
 struct spec {
     char *name, *project;
     int64_t type;
@@ -61,6 +69,7 @@ struct spec {
     struct resources resources;
     int64_t gpu_request_type; /* only checked against the rest */
     struct terminal terminal;
+    struct call task;
 
     bool preemptible, never_preemptible;
     bool suffix, replace_entrypoint, snapshot, auto_size;

@@ -9,6 +9,7 @@
 #include "model/volume.h"
 
 #define MIN_SIZE_BYTES MIB
+#define MAX_TASK_TEXT_LENGTH 256
 
 struct check {
     struct spec *spec;
@@ -314,6 +315,22 @@ static int check_sizing(struct check *check)
     return check_size(check, &spec->most_memory_bytes);
 }
 
+static int check_task(struct check *check)
+{
+    const struct call *task = &check->spec->task;
+    char *const *texts[] = {&task->name, &task->key, &task->cache_key};
+
+    for (size_t i = 0; i < ARRAY_LEN(texts); i++)
+        if (*texts[i] && (!**texts[i] || strlen(*texts[i]) > MAX_TASK_TEXT_LENGTH))
+            return error_invalid(check->err, "%s has 1 to %d bytes.", MENTION(check, texts[i]),
+                                 MAX_TASK_TEXT_LENGTH);
+    if (!task->name && (task->key || task->cache_key || task->blobs.count))
+        return error_invalid(check->err, "a task needs %s.", MENTION(check, &task->name));
+    if (task->name && check->spec->array)
+        return error_invalid(check->err, "a task cannot have %s.", MENTION(check, &check->spec->array));
+    return 0;
+}
+
 int spec_check(struct spec *spec, enum spec_naming naming, struct error *err)
 {
     struct check check = {spec, naming, err};
@@ -322,7 +339,7 @@ int spec_check(struct spec *spec, enum spec_naming naming, struct error *err)
         return error_blame(err, "name");
     if (check_resources(&check) < 0 || check_env(&check) < 0 || check_command(&check) < 0 ||
         check_container(&check) < 0 || check_ports(&check) < 0 || settle_type(&check) < 0 ||
-        check_batch(&check) < 0 || check_scheduling(&check) < 0 || check_sizing(&check) < 0)
+        check_batch(&check) < 0 || check_scheduling(&check) < 0 || check_sizing(&check) < 0 || check_task(&check) < 0)
         return error_blame(err, "%s",
                            check.blamed ? field_at(spec, check.blamed)->path : "resources.gpu");
     if (spec->grace_period_ms == UNSET)

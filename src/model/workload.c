@@ -61,6 +61,9 @@ void workload_free(struct workload *workload)
     free(workload->message);
     json_decref(workload->alerts);
     json_decref(workload->asked);
+    free(workload->task.token);
+    strv_clear(&workload->task.result);
+    task_forget_full(&workload->task);
     free(workload);
 }
 
@@ -174,14 +177,27 @@ void attempt_clear(struct attempt *attempt)
     free(attempt->members);
 }
 
+void task_forget_full(struct task *task)
+{
+    attempt_clear(&task->full);
+    task->full = (struct attempt){0};
+}
+
+void member_set_gpus(struct member *member, const struct booking *gpus, size_t count)
+{
+    free(member->gpus);
+    member->gpus = xcalloc(count, sizeof(*gpus));
+    for (member->n_gpus = 0; member->n_gpus < count; member->n_gpus++)
+        member->gpus[member->n_gpus] = gpus[member->n_gpus];
+}
+
 struct member member_copy(const struct member *member)
 {
     struct member copy = *member;
 
     copy.node = xstrdup(member->node);
-    copy.gpus = xcalloc(member->n_gpus, sizeof(*copy.gpus));
-    for (size_t i = 0; i < member->n_gpus; i++)
-        copy.gpus[i] = member->gpus[i];
+    copy.gpus = NULL;
+    member_set_gpus(&copy, member->gpus, member->n_gpus);
     return copy;
 }
 

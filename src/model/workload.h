@@ -63,6 +63,19 @@ struct array_tally {
     int64_t started_ms;
 };
 
+#define TASK_ORPHANED_MESSAGE "It was cancelled, since the task that called it has ended."
+
+/* Zeroed in a workload that is no task. */
+struct task {
+    int64_t root_id;        /* of the first task of its run; 0 in that task */
+    int64_t parent_attempt; /* the one that called it */
+    char *token;
+    struct strv result; /* of its latest attempt: a blob, and then those that it refers to */
+    bool is_final;      /* that result is a failure which another attempt would not cure */
+    bool orphaned;
+    struct attempt full; /* what it was placed with, while it has given some of that back */
+};
+
 /* Times are since 1970. Times, ids and statuses are UNSET where there is none. */
 struct workload {
     int64_t id, parent_id;
@@ -90,6 +103,7 @@ struct workload {
     size_t n_awaited;
     char *snapshot_dir; /* the copy of its code, or NULL */
     struct array_tally tally;
+    struct task task;
     char reason[32];
     char *message;
     int64_t created_ms, finished_ms;
@@ -122,6 +136,17 @@ static inline bool workload_state_is_final(enum workload_state state)
 static inline bool workload_is_array(const struct workload *workload)
 {
     return workload->spec.array;
+}
+
+static inline bool workload_is_task(const struct workload *workload)
+{
+    return workload->spec.task.name;
+}
+
+/* The id of the array that it is a member of, or UNSET. */
+static inline int64_t workload_array_id(const struct workload *workload)
+{
+    return workload->array_index == UNSET ? UNSET : workload->parent_id;
 }
 
 /* Whether the workload holds resources. */
@@ -183,9 +208,14 @@ void workload_drop_attempt(struct workload *workload);
 void attempt_clear(struct attempt *attempt);
 struct member member_copy(const struct member *member);
 void member_clear(struct member *member);
+void member_set_gpus(struct member *member, const struct booking *gpus, size_t count);
+void task_forget_full(struct task *task);
 
 json_t *workload_to_json(const struct workload *workload);
 json_t *attempt_usage_to_json(const struct attempt *attempt, const struct present_use *now);
+
+/* A workload in brief, for trees and for its parent. */
+json_t *task_to_row(const struct workload *workload);
 
 /* Leaves of a shown workload what other users may see. */
 void workload_json_redact(json_t *document);

@@ -1,7 +1,7 @@
 include(CheckLinkerFlag)
 
 add_library(preload MODULE
-  allocations.c array.c backing.c cache.c capture.c claim.c context.c device.c graph.c
+  allocations.c array.c backing.c cache.c capture.c claim.c context.c device.c gate.c graph.c
   graph_size.c implicit.c launch.c lease.c lease_link.c lease_queue.c ledger.c ledger_file.c
   linear.c loader.c lookup.c notice.c pool.c report.c stream.c symbols.c table.c trampoline.S
   virtual.c warden.c)

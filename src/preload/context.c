@@ -11,6 +11,7 @@
 #include "preload/backing.h"
 #include "preload/cache.h"
 #include "preload/device.h"
+#include "preload/gate.h"
 #include "preload/lease.h"
 #include "preload/symbols.h"
 
@@ -113,11 +114,13 @@ struct creation {
     struct claim *claim;
     struct charge charge;
     uint64_t bytes;
+    int gate;
 };
 
 /* Takes the lock, whatever the result. finish_creation releases it. */
 static CUresult begin_creation(struct creation *creation, CUdevice device)
 {
+    creation->gate = gate_enter();
     pthread_mutex_lock(&lock);
 
     CUresult result = device_context_bytes(device, &creation->bytes);
@@ -152,6 +155,7 @@ static CUresult finish_creation(struct creation *creation, CUresult result,
         charge_refund(&creation->charge);
     }
     pthread_mutex_unlock(&lock);
+    gate_leave(creation->gate);
     return result;
 }
 

@@ -350,6 +350,16 @@ uint64_t ledger_held(int gpu)
     return sum_slots(gpu);
 }
 
+bool ledger_holds_any(void)
+{
+    int own = own_slot;
+
+    for (int gpu = 0; own != NO_SLOT && gpu < ledger_count_gpus(); gpu++)
+        if (LOAD(ledger_mapping->held_bytes[gpu][own]))
+            return true;
+    return false;
+}
+
 bool ledger_is_over_cap(int gpu)
 {
     return sum_slots(gpu) > cap_bytes(gpu) && ledger_held(gpu) > cap_bytes(gpu);

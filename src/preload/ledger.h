@@ -49,6 +49,9 @@ void ledger_subtract(int gpu, uint64_t bytes);
 /* What the job's living processes hold, without unseen memory. */
 uint64_t ledger_held(int gpu);
 
+/* Whether this process holds anything, on any GPU. */
+bool ledger_holds_any(void);
+
 bool ledger_is_over_cap(int gpu);
 
 /* What the job has to free, if its loan is recalled. */

@@ -10,6 +10,7 @@
 
 #include "preload/allocations.h"
 #include "preload/device.h"
+#include "preload/gate.h"
 #include "preload/symbols.h"
 
 struct physical {
@@ -80,7 +81,7 @@ static bool remember(CUmemGenericAllocationHandle handle, struct charge charge)
     return has_room;
 }
 
-static CUresult create(struct claim *claim, int gpu, CUmemGenericAllocationHandle *handle,
+static CUresult create_counted(struct claim *claim, int gpu, CUmemGenericAllocationHandle *handle,
                        size_t bytes, const CUmemAllocationProp *properties, uint64_t flags)
 {
     struct charge charge;
@@ -98,6 +99,17 @@ static CUresult create(struct claim *claim, int gpu, CUmemGenericAllocationHandl
     }
     if (result != CUDA_SUCCESS)
         charge_refund(&charge);
+    return result;
+}
+
+/* This alone takes memory without a context. */
+static CUresult create(struct claim *claim, int gpu, CUmemGenericAllocationHandle *handle,
+                       size_t bytes, const CUmemAllocationProp *properties, uint64_t flags)
+{
+    int gate = gate_enter();
+    CUresult result = create_counted(claim, gpu, handle, bytes, properties, flags);
+
+    gate_leave(gate);
     return result;
 }
 

@@ -86,6 +86,17 @@ void scheduler_count_claims(struct scheduler *scheduler, int sign);
 /* For when their victims could not be told to stop. The claimants go back to their lines. */
 void scheduler_drop_claims(struct scheduler *scheduler, int64_t now_ms);
 
+/* For a running task that is to have something again: whether that is free, and keeping the queue
+ * from it until all that is kept is dropped. */
+bool scheduler_has_room(struct scheduler *scheduler, const struct member *more);
+void scheduler_keep_room(struct scheduler *scheduler, const struct ticket *ticket,
+                         const struct member *more);
+void scheduler_drop_kept_room(struct scheduler *scheduler);
+
+/* Whether a waiting ticket could start if nothing ran but these. */
+bool scheduler_fits_beside(const struct scheduler *scheduler, const struct ticket *ticket,
+                           struct ticket *const *staying, size_t count);
+
 /* Refuses a workload that its project would never let run. */
 int scheduler_admit(struct scheduler *scheduler, const struct workload *workload,
                     struct error *err);

@@ -98,6 +98,7 @@ static int64_t account(struct meter *meter, struct workload *workload,
 
     if (!attempt->members->n_gpus)
         return 0;
+    memcpy(meter->model, attempt->members->gpus->model, sizeof(meter->model));
     spend(meter, from_ms, seen_ms, rates_of(workload, NULL));
     spend(meter, seen_ms, now_ms, rates_of(workload, readings));
     attempt->usage.accounted_ms = now_ms;
@@ -214,6 +215,7 @@ void meter_settle_up(struct meter *meter, struct workload *workload, int64_t now
 {
     account(meter, workload, gpus_are_fresh(meter, now_ms) ? meter->gpus : NULL, now_ms);
     workload_attempt(workload)->usage.accounted_ms = now_ms;
+    meter->gpus_at_ms = UNSET;
 }
 
 void meter_take_end(struct meter *meter, struct workload *workload, const struct outcome *outcome)

@@ -18,6 +18,7 @@ struct meter {
     struct curve curve;
 
     /* Not stored yet. */
+    char model[64]; /* of its GPUs, which a task may have given back since */
     struct spending *spending;
     size_t n_spending;
     bool curve_changed;

@@ -20,12 +20,12 @@ static const struct {
         {AT(tally.first_failed_index), UNSET},
         {AT(tally.exit_code), UNSET},
         {AT(tally.started_ms), UNSET},
-        {AT(n_growths)},
+        {AT(n_growths)}, {AT(task.parent_attempt)},
 },
   flags[] = {
       {AT(simulated)},         {AT(cancel_requested)},  {AT(restart_requested)},
       {AT(suspend_requested)}, {AT(preempt_requested)}, {AT(within_quota)},
-      {AT(earned_turn)},       {AT(found_idle)},        {AT(follows_slice)},
+      {AT(earned_turn)},       {AT(found_idle)},        {AT(follows_slice)}, {AT(task.is_final)}, {AT(task.orphaned)},
 };
 
 json_t *details_to_json(const struct workload *workload)
@@ -44,6 +44,12 @@ json_t *details_to_json(const struct workload *workload)
             json_put(details, flags[i].path, json_true());
     if (workload->snapshot_dir)
         json_put(details, "snapshot_dir", json_bytes(workload->snapshot_dir));
+    if (workload->task.token && !workload_state_is_final(workload->state))
+        json_put(details, "task.token", json_string(workload->task.token));
+    if (workload->task.result.count)
+        json_put(details, "task.result", json_from_strv(&workload->task.result));
+    if (workload->task.full.n_members)
+        json_put(details, "task.full", attempt_members_to_json(&workload->task.full));
     if (workload->n_awaited)
         json_put(details, "awaited", json_array());
     for (size_t i = 0; i < workload->n_awaited; i++)
@@ -64,6 +70,10 @@ void details_from_json(struct workload *workload, const json_t *details)
     workload->gid = (gid_t)json_int_at(details, "gid");
     workload->alerts = json_incref(json_at(details, "alerts"));
     workload->asked = json_incref(json_at(details, "asked"));
+    workload->task.token = json_to_bytes(json_at(details, "task.token"));
+    json_to_strv(json_at(details, "task.result"), &workload->task.result);
+    if (json_at(details, "task.full"))
+        attempt_members_from_json(&workload->task.full, json_at(details, "task.full"));
     workload->snapshot_dir = json_to_bytes(json_at(details, "snapshot_dir"));
     for (size_t i = 0; i < json_array_size(awaited); i++)
         workload_await(workload, json_integer_value(json_array_get(awaited, i)));

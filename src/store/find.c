@@ -10,7 +10,7 @@ int store_last_id(struct store *store, int64_t *ret_id, struct error *err)
 /* Each is answered from the end of an index, however many runs the name has had. */
 #define LATEST(column, whose)                                                 \
     "(SELECT max(id) FROM workloads WHERE " column " = ?1 AND " whose " AND " \
-    "(?3 IS NULL OR project = ?3) AND (parent IS NULL OR name = ?1))"
+    "(?3 IS NULL OR project = ?3) AND (parent IS NULL OR root OR name = ?1))"
 #define FIND(whose) "SELECT coalesce(" LATEST("name", whose) "," LATEST("series", whose) ", 0)"
 
 int store_find_name(struct store *store, const struct store_name *name, int64_t *ret_id,
@@ -92,14 +92,14 @@ static int read_ids(struct query *query, int64_t **ret_ids, size_t *ret_count, s
 #define LIST_WHERE(condition)                                                               \
     "SELECT id FROM workloads WHERE " condition " id > ?1 AND (?2 IS NULL OR name GLOB ?2)" \
     " AND (?3 IS NULL OR owner GLOB ?3) AND (?4 IS NULL OR project = ?4)"                   \
-    " AND (?5 = 0 OR parent IS NULL OR state IN ('Starting', 'Running', 'Failed'))"         \
-    " ORDER BY id LIMIT coalesce(?6, -1)"
+    " AND (?5 = 0 OR parent IS NULL OR root OR state IN ('Starting', 'Running', 'Failed'))"         \
+    " AND (?7 = 0 OR parent = ?7) ORDER BY id LIMIT coalesce(?6, -1)"
 
 int store_list(struct store *store, const struct store_query *filter, int64_t **ret_ids,
                size_t *ret_count, struct error *err)
 {
     auto_query struct query query = query_start(
-        store, filter->unfinished ? LIST_WHERE("finished_ms IS NULL AND") : LIST_WHERE(""));
+        store, filter->unfinished ? LIST_WHERE("finished_ms IS NULL AND") : filter->parent_id ? LIST_WHERE("parent = ?7 AND") : LIST_WHERE(""));
 
     query_bind_number(&query, filter->after_id);
     query_bind_text(&query, filter->name_glob);
@@ -107,6 +107,7 @@ int store_list(struct store *store, const struct store_query *filter, int64_t **
     query_bind_text(&query, filter->project);
     query_bind_number(&query, filter->brief);
     query_bind_number(&query, filter->limit);
+    query_bind_number(&query, filter->parent_id);
     return read_ids(&query, ret_ids, ret_count, err);
 }
 
@@ -122,4 +123,49 @@ int store_list_runs(struct store *store, const struct workload *of, int64_t limi
     query_bind_text(&query, of->spec.project);
     query_bind_number(&query, limit);
     return read_ids(&query, ret_ids, ret_count, err);
+}
+
+int store_list_family(struct store *store, int64_t id, int64_t since_ms, int64_t **ret_ids,
+                      size_t *ret_count, struct error *err)
+{
+    auto_query struct query query = query_start(
+        store, WITH_FAMILY "SELECT id FROM workloads WHERE id IN family"
+                           " AND (finished_ms IS NULL OR saved_ms >= ?2) ORDER BY id");
+
+    query_bind_number(&query, id);
+    query_bind_number(&query, max_i64(0, since_ms));
+    return read_ids(&query, ret_ids, ret_count, err);
+}
+
+static int read_id(struct query *query, int64_t *ret_id, struct error *err)
+{
+    if (query_step(query, err) < 0)
+        return error_result(err);
+    *ret_id = max_i64(0, query_number(query, 0));
+    return 0;
+}
+
+int store_find_call(struct store *store, const struct workload *task, int64_t *ret_id,
+                    struct error *err)
+{
+    auto_query struct query query = query_start(
+        store, "SELECT max(id) FROM workloads INDEXED BY workloads_by_call"
+               " WHERE call_key = ? AND parent IS ? AND uid = ?");
+
+    query_bind_text(&query, task->spec.task.key);
+    query_bind_number(&query, task->parent_id);
+    query_bind_number(&query, task->uid);
+    return read_id(&query, ret_id, err);
+}
+
+int store_find_cached(struct store *store, const struct workload *task, int64_t *ret_id,
+                      struct error *err)
+{
+    auto_query struct query query = query_start(
+        store, "SELECT max(id) FROM workloads WHERE cache_key = ? AND uid = ?"
+               " AND state = 'Succeeded' AND reason != 'Cached'");
+
+    query_bind_text(&query, task->spec.task.cache_key);
+    query_bind_number(&query, task->uid);
+    return read_id(&query, ret_id, err);
 }

@@ -23,7 +23,7 @@ int store_save(struct store *store, const struct workload *workload, struct erro
 int store_save_inherited(struct store *store, int64_t id, const json_t *inherited,
                          struct error *err);
 
-/* An array's members go with it. */
+/* Its descendants go with it. */
 int store_delete(struct store *store, int64_t id, struct error *err);
 
 /* Gives -ENOENT for an unknown id. */
@@ -105,6 +105,7 @@ struct store_query {
     int64_t after_id;
     int64_t limit;                    /* or -1 */
     const char *owner_glob, *project; /* or NULL */
+    int64_t parent_id; /* or 0 for any */
     bool brief; /* of an array's members, only those that run or have failed */
 };
 
@@ -115,3 +116,14 @@ int store_list(struct store *store, const struct store_query *query, int64_t **r
 /* Those that share its series, owner and project and have had an attempt, the latest first. */
 int store_list_runs(struct store *store, const struct workload *of, int64_t limit,
                     int64_t **ret_ids, size_t *ret_count, struct error *err);
+
+/* It and its descendants, less those whose end was stored before that time, which may be UNSET. */
+int store_list_family(struct store *store, int64_t id, int64_t since_ms, int64_t **ret_ids,
+                      size_t *ret_count, struct error *err);
+
+/* The latest task with the same key, owner and parent; and the latest of its owner's with the same
+ * cache key that ran and succeeded. Each gives 0 if there is none. */
+int store_find_call(struct store *store, const struct workload *task, int64_t *ret_id,
+                    struct error *err);
+int store_find_cached(struct store *store, const struct workload *task, int64_t *ret_id,
+                      struct error *err);

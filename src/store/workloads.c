@@ -1,4 +1,5 @@
 /* Workloads to and from rows. */
+#include "base/clock.h"
 #include "store/database.h"
 #include "store/details.h"
 
@@ -36,10 +37,10 @@ static int save_row(struct store *store, const struct workload *workload, struct
     auto_json json_t *spec = spec_to_json(&workload->spec), *details = details_to_json(workload);
     auto_query struct query query = query_start(
         store, "INSERT INTO workloads (id, parent, project, owner, uid, name, series, created_ms,"
-               " spec, details, state, reason, message, finished_ms)"
-               " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14)"
+               " spec, details, state, reason, message, finished_ms, saved_ms, root, call_key, cache_key)"
+               " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18)"
                " ON CONFLICT (id) DO UPDATE SET spec = ?9, details = ?10, state = ?11,"
-               " reason = ?12, message = ?13, finished_ms = ?14");
+               " reason = ?12, message = ?13, finished_ms = ?14, saved_ms = ?15");
 
     query_bind_number(&query, workload->id);
     query_bind_number(&query, workload->parent_id);
@@ -55,6 +56,10 @@ static int save_row(struct store *store, const struct workload *workload, struct
     query_bind_text(&query, workload->reason);
     query_bind_text(&query, workload->message ? workload->message : "");
     query_bind_number(&query, workload->finished_ms);
+    query_bind_number(&query, clock_wall_ms());
+    query_bind_number(&query, workload->task.root_id ?: UNSET);
+    query_bind_text(&query, workload->spec.task.key);
+    query_bind_text(&query, workload->spec.task.cache_key);
     return query_step(&query, err);
 }
 
@@ -91,7 +96,7 @@ int store_save_inherited(struct store *store, int64_t id, const json_t *inherite
 
 int store_delete(struct store *store, int64_t id, struct error *err)
 {
-    return run_for_id(store, "DELETE FROM workloads WHERE id = ?1 OR parent = ?1", id, err);
+    return run_for_id(store, WITH_FAMILY "DELETE FROM workloads WHERE id IN family", id, err);
 }
 
 static int load_attempts(struct store *store, struct workload *workload, struct error *err)
@@ -134,7 +139,7 @@ int store_load(struct store *store, int64_t id, struct workload **ret_workload, 
 {
     auto_query struct query query =
         query_start(store, "SELECT parent, owner, uid, series, created_ms, spec, details, state,"
-                           " reason, message, finished_ms FROM workloads WHERE id = ?");
+                           " reason, message, finished_ms, root FROM workloads WHERE id = ?");
     auto_workload struct workload *workload = workload_new();
     auto_json json_t *spec = NULL, *details = NULL;
 
@@ -158,6 +163,7 @@ int store_load(struct store *store, int64_t id, struct workload **ret_workload, 
     snprintf(workload->reason, sizeof(workload->reason), "%s", query_text(&query, 8));
     workload->message = xstrdup(query_text(&query, 9));
     workload->finished_ms = query_number(&query, 10);
+    workload->task.root_id = max_i64(0, query_number(&query, 11));
     if (load_attempts(store, workload, err) < 0)
         return error_result(err);
     if (spec_read(&workload->spec, spec, NULL, err) < 0 || !is_coherent(workload))

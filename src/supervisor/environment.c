@@ -52,7 +52,7 @@ static void remove_outer_job(struct strv *env)
 {
     static const char *const not_always_set[] = {LEDGER_ENV,      SIM_DEVICES_ENV,
                                                  "GPU_FRACTION",  "GPUSLICE_ARRAY_INDEX",
-                                                 "GPUSLICE_HOST", "GPUSLICE_PORT"};
+                                                 "GPUSLICE_HOST", "GPUSLICE_PORT", "GPUSLICE_GPU_LIMIT_BYTES", "GPUSLICE_TASK_ID", "GPUSLICE_TASK_SOCKET", "GPUSLICE_TASK_TOKEN"};
     const char *preload = strv_getenv(env, "LD_PRELOAD");
 
     if (preload && strstr(preload, PRELOAD_FILE)) {
@@ -118,6 +118,7 @@ static void add_gpus(struct strv *env, const struct plan *plan)
         prepend(env, "LD_PRELOAD", preload);
         strv_setenv(env, LEDGER_ENV, ledger);
         strv_setenv(env, "GPU_FRACTION", fraction_of(plan).text);
+        strv_setenv(env, "GPUSLICE_GPU_LIMIT_BYTES", word_format("%" PRId64, plan->member->gpus[0].limit_mib * (int64_t)MIB).text);
     }
 }
 
@@ -144,6 +145,15 @@ static void add_container_account(struct strv *env, uid_t uid)
     strv_setenv(env, "LOGNAME", user);
 }
 
+static void add_task(struct strv *env, const struct plan *plan)
+{
+    auto_free char *socket = xasprintf("%s/" ATTEMPT_SERVER, view_of(plan).folder);
+
+    strv_setenv(env, "GPUSLICE_TASK_ID", word_format("%" PRId64, plan->id).text);
+    strv_setenv(env, "GPUSLICE_TASK_SOCKET", socket);
+    strv_setenv(env, "GPUSLICE_TASK_TOKEN", json_text_at(plan->document, "token"));
+}
+
 struct strv plan_environment(const struct plan *plan)
 {
     const struct spec *spec = &plan->spec;
@@ -163,6 +173,8 @@ struct strv plan_environment(const struct plan *plan)
     strv_setenv(&env, "GPUSLICE_WORKLOAD", spec->name);
     strv_setenv(&env, "GPUSLICE_ATTEMPT", word_format("%" PRId64, plan->attempt_number).text);
     strv_setenv(&env, "GPUSLICE_SCRATCH", scratch);
+    if (spec->task.name)
+        add_task(&env, plan);
     if (plan->array_index != UNSET)
         strv_setenv(&env, "GPUSLICE_ARRAY_INDEX", word_format("%" PRId64, plan->array_index).text);
     if (plan->member->n_ports) {

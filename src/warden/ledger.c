@@ -93,17 +93,34 @@ void ledger_set(int fd, size_t term, int64_t value)
         __atomic_thread_fence(__ATOMIC_SEQ_CST);
 }
 
-void ledger_post_notice(int fd)
+static void set_and_wake(int fd, size_t term, int64_t value)
 {
-    size_t term = LEDGER_TERM(notices);
     char *page = mmap(NULL, LEDGER_USAGE_OFFSET, PROT_READ, MAP_SHARED, fd, 0);
 
-    ledger_set(fd, term, (uint32_t)(ledger_get(fd, term) + 1));
+    ledger_set(fd, term, value);
     /* Only the kernel looks at the page, and it answers a truncated file with an error. */
     if (page != MAP_FAILED) {
         syscall(SYS_futex, page + term, FUTEX_WAKE, INT32_MAX, NULL, NULL, 0);
         munmap(page, LEDGER_USAGE_OFFSET);
     }
+}
+
+void ledger_post_notice(int fd)
+{
+    set_and_wake(fd, LEDGER_TERM(notices), (uint32_t)(ledger_get(fd, LEDGER_TERM(notices)) + 1));
+}
+
+void ledger_open_gate(int fd)
+{
+    if (ledger_get(fd, LEDGER_TERM(gate_closed)))
+        set_and_wake(fd, LEDGER_TERM(gate_closed), false);
+}
+
+bool ledger_has_one_at_gate(int fd)
+{
+    struct flock range = {.l_type = F_WRLCK, .l_start = LEDGER_GATE_BYTE, .l_len = 1};
+
+    return fcntl(fd, F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
 }
 
 int64_t ledger_read_peak_mib(int fd, size_t gpu)

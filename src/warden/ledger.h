@@ -26,6 +26,10 @@ void ledger_set(int fd, size_t term, int64_t value);
 /* Wakes the job's threads that wait for a notice. */
 void ledger_post_notice(int fd);
 
+/* See LEDGER_GATE_BYTE. */
+void ledger_open_gate(int fd);
+bool ledger_has_one_at_gate(int fd);
+
 /* The most that the job has counted on one GPU. */
 int64_t ledger_read_peak_mib(int fd, size_t gpu);
 

@@ -137,12 +137,12 @@ class Gpuslice:
         return self.child_pid("gpuslice-warden")
 
     def child_pid(self, name):
-        def find():
-            children = psutil.Process(self.server_pid()).children()
-            with contextlib.suppress(psutil.NoSuchProcess):
-                return next((c.pid for c in children if c.name() == name), None)
+        return eventually(lambda: self.find_child(name))
 
-        return eventually(find)
+    def find_child(self, name):
+        children = psutil.Process(self.server_pid()).children()
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return next((c.pid for c in children if c.name() == name), None)
 
     def server_pid(self):
         return self.json("server", "status")["pid"]

@@ -58,7 +58,7 @@ struct supervised *supervised_new(struct local *local, const struct workload *wo
                                 .attempt_number = workload->n_attempts,
                                 .uid = workload->uid,
                                 .workspace = workload->spec.type == TYPE_WORKSPACE,
-                                .reclaim_signal = workload->spec.reclaim_signal,
+                                .is_task = workload_is_task(workload), .reclaim_signal = workload->spec.reclaim_signal,
                                 .supervisor = UNSET,
                                 .folder_fd = -1,
                                 .control = -1};
@@ -66,6 +66,8 @@ struct supervised *supervised_new(struct local *local, const struct workload *wo
     self->event = evtimer_new(local->loop, on_event, self);
     LIST_INSERT_HEAD(&local->attempts, self, link);
     pressure_watch(local);
+    if (self->is_task)
+        keeper_engage(local);
     return self;
 }
 
@@ -89,6 +91,15 @@ struct supervised *supervised_find(const struct local *local, int64_t id)
         if (self->id == id)
             break;
     return self;
+}
+
+/* A second name of the server's socket, which is also there in the task's container. */
+int supervised_link_server(const struct supervised *self)
+{
+    if (!self->is_task)
+        return 0;
+    unlinkat(self->folder_fd, ATTEMPT_SERVER, 0);
+    return linkat(self->local->home->fd, HOME_SOCKET, self->folder_fd, ATTEMPT_SERVER, 0) < 0 ? -errno : 0;
 }
 
 void supervised_look_again(struct supervised *self)
@@ -153,13 +164,26 @@ static void report_start(struct supervised *self, const struct attempt_record *r
         events->started(events->context, self->id, record->pid, record->started_ms);
 }
 
+static bool has_tasks(const struct local *local)
+{
+    const struct supervised *attempt;
+
+    LIST_FOREACH(attempt, &local->attempts, link)
+        if (attempt->is_task)
+            return true;
+    return false;
+}
+
 static void finish(struct supervised *self, struct outcome outcome)
 {
     const struct executor_events *events = &self->local->events;
+    struct local *local = self->local;
     int64_t id = self->id;
 
     gpus_forget(self, &outcome.verdict);
     supervised_free(self);
+    if (local->keeper_fd >= 0 && !has_tasks(local))
+        keeper_dismiss(local);
     events->ended(events->context, id, &outcome);
 }
 
@@ -270,6 +294,7 @@ bool local_adopt(struct executor *executor, const struct workload *workload)
 
         self->supervisor = record.supervisor;
         self->mounts = record.mounts;
+        supervised_link_server(self);
     }
     gpus_restore_grant(self);
     gpus_watch(self);
@@ -340,7 +365,7 @@ void local_discard(struct executor *executor, const struct workload *workload)
 {
     const struct local *local = local_of(executor);
 
-    if (workload->snapshot_dir && workload->parent_id == UNSET)
+    if (workload->snapshot_dir && workload->array_index == UNSET)
         snapshots_discard(local, workload);
     for (size_t attempt = 1; attempt <= workload->n_attempts; attempt++)
         trash_put(local, local->jobs_fd, attempt_folder_name(workload->id, attempt).text);

@@ -80,7 +80,7 @@ void gpus_take_news(struct local *local, const json_t *news)
     self->n_notes = json_int_at(news, "notes");
 }
 
-/* An earlier server may have died between a resize and its commit. */
+/* An earlier server may have died between a change of bookings and its commit. */
 void gpus_restore_grant(const struct supervised *self)
 {
     const struct member *member = self->attempt.members;
@@ -88,6 +88,8 @@ void gpus_restore_grant(const struct supervised *self)
 
     if (ledger >= 0 && member->n_gpus && !member->gpus[0].mig_profile[0])
         ledger_write_grant(ledger, member, self->view_card);
+    if (ledger >= 0 && member->n_gpus)
+        ledger_open_gate(ledger);
 }
 
 static struct gpu_use read_use(int ledger, size_t gpu)
@@ -168,4 +170,45 @@ int local_resize(struct executor *executor, const struct workload *workload, str
     supervised_tell_resources(self);
     gpus_watch(self);
     return 0;
+}
+
+bool local_close_gate(struct executor *executor, int64_t id)
+{
+    const struct supervised *self = supervised_find(local_of(executor), id);
+    auto_close int ledger = self ? ledger_open(self->folder_fd) : -1;
+
+    if (ledger < 0)
+        return false;
+
+    bool was_open = !ledger_get(ledger, LEDGER_TERM(gate_closed));
+
+    ledger_set(ledger, LEDGER_TERM(gate_closed), true);
+
+    bool in_use = ledger_has_one_at_gate(ledger);
+
+    for (size_t i = 0; i < self->attempt.members->n_gpus && !in_use; i++)
+        in_use = read_use(ledger, i).used_mib > 0;
+    if (in_use && was_open)
+        ledger_open_gate(ledger);
+    return !in_use;
+}
+
+bool local_is_at_gate(struct executor *executor, int64_t id)
+{
+    const struct supervised *self = supervised_find(local_of(executor), id);
+    auto_close int ledger = self ? ledger_open(self->folder_fd) : -1;
+
+    return ledger >= 0 && ledger_has_one_at_gate(ledger);
+}
+
+void local_rebook(struct executor *executor, const struct workload *workload)
+{
+    struct supervised *self = supervised_find(local_of(executor), workload->id);
+
+    if (!self || !workload->spec.resources.gpu.count)
+        return;
+    supervised_copy_bookings(self, workload);
+    /* The warden first, or it would take the job's new context for a trespass. */
+    gpus_watch(self);
+    gpus_restore_grant(self);
 }

@@ -166,7 +166,7 @@ static int make_folder(struct supervised *self, const char *name)
     /* The owner may pass through, but what we keep there stays ours. */
     if (self->folder_fd < 0 || (self->local->home->shared && fchmod(self->folder_fd, 0711) < 0))
         return -errno;
-    return 0;
+    return supervised_link_server(self);
 }
 
 /* Gives NULL if a card's device file is not known, since a fence might then keep out the wrong one.

@@ -11,6 +11,7 @@ static void local_free(struct executor *executor)
     struct local *local = local_of(executor);
 
     attempts_forget_all(local);
+    keeper_dismiss(local);
     link_close(local);
     spare_close(local);
     pressure_close(local);
@@ -37,6 +38,9 @@ static const struct executor_calls local_calls = {
     .means = local_means,
     .resize = local_resize,
     .measure = local_measure,
+    .close_gate = local_close_gate,
+    .is_at_gate = local_is_at_gate,
+    .rebook = local_rebook,
     .launch = local_launch,
     .adopt = local_adopt,
     .stop = local_stop,
@@ -71,7 +75,7 @@ static int set_up(struct local *local, const char *simulate, struct error *err)
     return link_open(local, err);
 }
 
-int local_executor_new(struct event_base *loop, const struct home *home, const char *simulate,
+int local_executor_new(struct event_base *loop, const struct home *home, const char *simulate, bool restarts_itself,
                        const struct executor_events *events, struct executor **ret_executor,
                        struct error *err)
 {
@@ -84,7 +88,7 @@ int local_executor_new(struct event_base *loop, const struct home *home, const c
                             .jobs_fd = -1,
                             .parts = process_parts_folder(),
                             .user = process_user_name(geteuid()),
-                            .warden.fd = -1,
+                            .restarts_itself = restarts_itself, .keeper_fd = -1, .warden.fd = -1,
                             .spare.fd = -1};
     local->parts_for_loader = process_path_for_loader(local->parts);
     local->logout = home->shared ? LOGOUT_SURVIVES : logout_fate("", local->user);

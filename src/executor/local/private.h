@@ -19,7 +19,7 @@ struct supervised {
     struct attempt attempt; /* our copy of its members */
     struct bounds cpu_millis, memory_bytes;
     uid_t uid;
-    bool view_card, workspace;
+    bool view_card, workspace, is_task;
     int64_t reclaim_signal;
 
     json_t *plan; /* until it is launched */
@@ -69,6 +69,8 @@ struct local {
     struct settings settings;
     struct warden_link warden;
     struct spare spare;
+    bool restarts_itself;
+    int keeper_fd; /* or -1 */
     json_t *survey;
     struct pressure *pressure;
 
@@ -118,6 +120,13 @@ void gpus_take_news(struct local *local, const json_t *news);
 void gpus_restore_grant(const struct supervised *self);
 int local_resize(struct executor *executor, const struct workload *workload, struct error *err);
 bool local_measure(struct executor *executor, int64_t id, size_t gpu, struct gpu_use *ret_use);
+bool local_close_gate(struct executor *executor, int64_t id);
+bool local_is_at_gate(struct executor *executor, int64_t id);
+void local_rebook(struct executor *executor, const struct workload *workload);
+
+/* keeper.c. Each does nothing if that is so already. */
+void keeper_engage(struct local *local);
+void keeper_dismiss(struct local *local);
 
 /* samples.c */
 void samples_tell_interval(const struct supervised *self);
@@ -144,6 +153,7 @@ int supervised_tell(const struct supervised *self, json_t *taken, int passed_fd)
 void supervised_tell_resources(const struct supervised *self);
 void supervised_listen(struct supervised *self, int taken_fd);
 void supervised_look_again(struct supervised *self);
+int supervised_link_server(const struct supervised *self);
 void supervised_receive(struct supervised *self); /* one message, which may free it */
 void local_note(struct executor *executor, int64_t id, const char *text);
 bool local_adopt(struct executor *executor, const struct workload *workload);

@@ -122,6 +122,8 @@ struct scheduler {
 
     LIST_HEAD(, line) lines;
     struct tickets claims, leaving;
+    struct attempt kept; /* for running tasks that gave it back while they waited */
+    struct mention kept_for;
     size_t n_lines, n_exposed, n_fractional;
     int64_t serial; /* counts starts */
     int64_t epoch;  /* rises whenever room may have grown */
@@ -157,6 +159,9 @@ static inline struct ticket *line_head(const struct line *line)
 {
     return TAILQ_FIRST(&line->tickets);
 }
+
+/* round.c */
+struct mention mention_of(const struct ticket *ticket);
 
 /* teams.c: projects and their users. */
 NEVER_NULL struct team *team_named(struct scheduler *scheduler, const char *name);

@@ -37,7 +37,7 @@ struct round {
     bool outdated; /* what it made of a line may no longer be so */
 };
 
-static struct mention mention_of(const struct ticket *ticket)
+struct mention mention_of(const struct ticket *ticket)
 {
     struct mention mention = {ticket->workload->id};
 
@@ -309,8 +309,8 @@ static void serve_claims(struct round *round)
     /* One that keeps its claim goes to the back. */
     while (count--)
         serve_claim(round, TAILQ_FIRST(&scheduler->claims));
-    if (!TAILQ_EMPTY(&scheduler->claims))
-        round->claimant = mention_of(TAILQ_FIRST(&scheduler->claims));
+    round->claimant = TAILQ_EMPTY(&scheduler->claims) ? scheduler->kept_for
+                                                      : mention_of(TAILQ_FIRST(&scheduler->claims));
 }
 
 static void hand_out_spare_quota(struct round *round, struct team *team)

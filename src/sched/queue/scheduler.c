@@ -27,6 +27,7 @@ void scheduler_free(struct scheduler *scheduler)
 {
     if (!scheduler)
         return;
+    scheduler_drop_kept_room(scheduler);
     lines_drop_empty(scheduler);
     teams_free(scheduler);
     forget_projects(scheduler);
@@ -98,6 +99,7 @@ void scheduler_count_claims(struct scheduler *scheduler, int sign)
 
     TAILQ_FOREACH(ticket, &scheduler->claims, link)
         (sign > 0 ? cluster_book : cluster_release)(scheduler->cluster, &ticket->room);
+    (sign > 0 ? cluster_book : cluster_release)(scheduler->cluster, &scheduler->kept);
 }
 
 void scheduler_drop_claims(struct scheduler *scheduler, int64_t now_ms)

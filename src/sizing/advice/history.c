@@ -100,7 +100,7 @@ static bool has_run(const struct attempt *attempt)
 bool history_add(struct history *history, const struct workload *workload, int64_t now_ms)
 {
     const struct gpu_request *request = &workload->spec.resources.gpu;
-    int64_t id = workload->parent_id == UNSET ? workload->id : workload->parent_id;
+    int64_t id = workload->array_index == UNSET ? workload->id : workload->parent_id;
     const struct attempt *last = NULL;
 
     for (size_t i = 0; i < workload->n_attempts; i++)

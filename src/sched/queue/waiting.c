@@ -1,0 +1,112 @@
+/* Running tasks that wait for other tasks: what can start beside them, and the room that they are
+ * to have again. */
+#include "sched/queue/private.h"
+
+static struct node empty_copy(const struct node *node, struct mig_card *cards)
+{
+    struct node copy = *node;
+
+    copy.booked_cpu_millis = copy.booked_memory_bytes = copy.booked_disk_bytes = 0;
+    copy.booked_ports = NULL;
+    copy.n_booked_ports = 0;
+    copy.gpus = xcalloc(node->n_gpus + 1, sizeof(*copy.gpus));
+    for (size_t i = 0; i < node->n_gpus; i++) {
+        struct gpu *gpu = &copy.gpus[i];
+
+        *gpu = node->gpus[i];
+        gpu->booked_mib = gpu->foreign_mib = gpu->n_bookings = gpu->n_foreign_compute = 0;
+        if (gpu->partitions) {
+            cards[i] = *gpu->partitions;
+            mig_card_forget_use(gpu->partitions = &cards[i]);
+        }
+    }
+    return copy;
+}
+
+static bool fits_on(const struct cluster *cluster, const struct node *node,
+                    const struct resources *resources, struct ticket *const *staying, size_t count)
+{
+    auto_free struct mig_card *cards = xreallocarray(NULL, node->n_gpus + 1, sizeof(*cards));
+    struct node copy = empty_copy(node, cards);
+
+    for (size_t i = 0; i < count; i++) {
+        const struct attempt *attempt = workload_attempt(staying[i]->workload);
+
+        for (size_t rank = 0; rank < attempt->n_members; rank++)
+            if (cluster_node(cluster, attempt->members[rank].node) == node)
+                node_count(&copy, &attempt->members[rank], 1);
+    }
+
+    bool fits = fit_node_now(&copy, resources);
+
+    free(copy.gpus);
+    free(copy.booked_ports);
+    return fits;
+}
+
+static bool project_has_room(const struct ticket *ticket, struct ticket *const *staying,
+                             size_t count)
+{
+    const struct team *team = ticket->user->team;
+    struct amounts use = {0}, covered = {0};
+
+    for (size_t i = 0; i < count; i++) {
+        amounts_add(&use, staying[i]->charge, staying[i]->user->team == team);
+        amounts_add(&covered, staying[i]->charge,
+                    staying[i]->user->team == team && staying[i]->covered);
+    }
+    return team_beyond_limit(team, use, ticket->charge) == N_RESOURCES &&
+           (!spec_needs_quota(&ticket->workload->spec) ||
+            team_beyond_quota(team, covered, ticket->charge) == N_RESOURCES);
+}
+
+bool scheduler_fits_beside(const struct scheduler *scheduler, const struct ticket *ticket,
+                           struct ticket *const *staying, size_t count)
+{
+    const struct cluster *cluster = scheduler->cluster;
+    const struct resources *resources = ticket_resources(ticket);
+    int64_t n_lacking = resources_nodes(resources);
+
+    for (size_t i = 0; i < cluster->n_nodes && n_lacking; i++)
+        n_lacking -= fit_node_allows(&cluster->nodes[i], resources) &&
+                     fits_on(cluster, &cluster->nodes[i], resources, staying, count);
+    return !n_lacking && project_has_room(ticket, staying, count);
+}
+
+bool scheduler_has_room(struct scheduler *scheduler, const struct member *more)
+{
+    const struct node *node = cluster_node(scheduler->cluster, more->node);
+
+    if (!node)
+        return false;
+    scheduler_count_claims(scheduler, 1);
+
+    bool fits =
+        more->cpu_millis <= fit_free_cpu(node) && more->memory_bytes <= fit_free_memory(node);
+
+    for (const struct booking *booking = more->gpus; booking < more->gpus + more->n_gpus; booking++) {
+        const struct gpu *gpu = node_gpu(node, booking->uuid);
+
+        fits &= gpu && (booking->whole ? fit_is_idle(gpu) : booking->request_mib <= fit_free_mib(gpu));
+    }
+    scheduler_count_claims(scheduler, -1);
+    return fits;
+}
+
+void scheduler_keep_room(struct scheduler *scheduler, const struct ticket *ticket,
+                         const struct member *more)
+{
+    struct attempt *kept = &scheduler->kept;
+
+    kept->members = xreallocarray(kept->members, kept->n_members + 1, sizeof(*kept->members));
+    kept->members[kept->n_members++] = member_copy(more);
+    scheduler->kept_for = mention_of(ticket);
+}
+
+void scheduler_drop_kept_room(struct scheduler *scheduler)
+{
+    scheduler->epoch += scheduler->kept.n_members > 0;
+    attempt_clear(&scheduler->kept);
+    scheduler->kept = (struct attempt){0};
+    scheduler->kept_for = (struct mention){0};
+}
