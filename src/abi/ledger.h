@@ -18,9 +18,9 @@
 #define LEDGER_TERMS_OFFSET 1536
 #define LEDGER_USAGE_OFFSET 2048
 
-/* A process that holds no GPU memory and is about to takes a read lock on this byte, waits while the
- * gate is closed, and lets go once its memory is counted. The server closes the gate, looks for such
- * locks and then counts: either it sees the process, or the process sees the gate. */
+/* A process that holds no GPU memory and is about to takes a read lock on this byte, waits while
+ * the gate is closed, and lets go once its memory is counted. The server closes the gate, looks for
+ * such locks and then counts: either it sees the process, or the process sees the gate. */
 #define LEDGER_GATE_BYTE LEDGER_MAX_SLOTS
 
 enum ledger_gpu_flags {
@@ -49,9 +49,9 @@ struct ledger_gpu_terms {
 
 /* At LEDGER_TERMS_OFFSET. All zeroes means that there is no warden to talk to. */
 struct ledger_terms_block {
-    uint32_t wait_ms; /* how long a call may wait for loans to come back */
-    uint32_t notices; /* a futex, raised and woken whenever a loan is recalled */
-    uint32_t shares;  /* whether launches need a lease; see abi/lease.h */
+    uint32_t wait_ms;     /* how long a call may wait for loans to come back */
+    uint32_t notices;     /* a futex, raised and woken whenever a loan is recalled */
+    uint32_t shares;      /* whether launches need a lease; see abi/lease.h */
     uint32_t gate_closed; /* a futex: the job has given its GPUs back */
     struct ledger_gpu_terms gpus[LEDGER_MAX_GPUS];
 };

@@ -81,10 +81,12 @@ static int authenticate(struct request *request, struct error *err)
 {
     struct evhttp_connection *connection = evhttp_request_get_connection(request->http);
 
-    const char *header = evhttp_find_header(evhttp_request_get_input_headers(request->http), "Authorization");
+    const char *header =
+        evhttp_find_header(evhttp_request_get_input_headers(request->http), "Authorization");
 
     if (header && strncasecmp(header, "Bearer ", strlen("Bearer ")) == 0)
-        return control_identify_task(request->api->control, header + strlen("Bearer "), &request->caller, err);
+        return control_identify_task(request->api->control, header + strlen("Bearer "),
+                                     &request->caller, err);
     return peer_identify(request->api,
                          bufferevent_getfd(evhttp_connection_get_bufferevent(connection)),
                          &request->caller, err);

@@ -12,8 +12,9 @@ static int need_task(const struct request *request, struct error *err)
 {
     return request->caller.task_id
                ? 0
-               : error_refuse(err, EACCES,
-                              "this route is for a task, with the token in its GPUSLICE_TASK_TOKEN.");
+               : error_refuse(
+                     err, EACCES,
+                     "this route is for a task, with the token in its GPUSLICE_TASK_TOKEN.");
 }
 
 int route_task_result(struct request *request, struct error *err)

@@ -89,8 +89,8 @@ int control_resume(struct control *control, int64_t id, struct error *err)
 }
 
 /* Also commits the ends that are not stored yet. */
-static int check_finished(struct control *control, int64_t id, const int64_t *family,
-                          size_t count, struct error *err)
+static int check_finished(struct control *control, int64_t id, const int64_t *family, size_t count,
+                          struct error *err)
 {
     bool any_live = false;
 

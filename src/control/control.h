@@ -119,7 +119,8 @@ int control_show_curve(struct control *control, int64_t id, int64_t attempt, int
 /* From the runs of the workload's name. */
 int control_advise(struct control *control, int64_t id, json_t **ret_advice, struct error *err);
 
-/* The workload and its descendants, less those that had finished by that time, which may be UNSET. */
+/* The workload and its descendants, less those that had finished by that time, which may be UNSET.
+ */
 int control_show_tree(struct control *control, int64_t id, int64_t since_ms, json_t **ret_tree,
                       struct error *err);
 json_t *control_show_cluster(const struct control *control);
@@ -155,7 +156,8 @@ struct observer {
     LIST_ENTRY(observer) link;
     int64_t id;
     void (*notify)(struct observer *observer);
-    void (*child_ended)(struct observer *observer, const struct workload *child); /* either may be NULL */
+    void (*child_ended)(struct observer *observer,
+                        const struct workload *child); /* either may be NULL */
 };
 
 void control_observe(struct control *control, struct observer *observer);

@@ -26,8 +26,9 @@ static struct live *mark_stuck(const struct control *control, struct stayers sta
 
         /* What would not fit beside nobody waits for hardware, or for an admin. */
         if (waits && ticket->line != judged)
-            fits = scheduler_fits_beside(control->scheduler, ticket, stayers.tickets, stayers.count) ||
-                   !scheduler_fits_beside(control->scheduler, ticket, NULL, 0);
+            fits =
+                scheduler_fits_beside(control->scheduler, ticket, stayers.tickets, stayers.count) ||
+                !scheduler_fits_beside(control->scheduler, ticket, NULL, 0);
         judged = waits ? ticket->line : judged;
         latest = waits && !fits ? live : latest;
         live->is_stuck = false;
@@ -37,8 +38,8 @@ static struct live *mark_stuck(const struct control *control, struct stayers sta
     return latest;
 }
 
-static const struct workload *holder_of_gpus(const struct control *control, const struct live *child,
-                                             struct stayers stayers)
+static const struct workload *holder_of_gpus(const struct control *control,
+                                             const struct live *child, struct stayers stayers)
 {
     const struct workload *found = NULL;
 
@@ -52,7 +53,8 @@ static const struct workload *holder_of_gpus(const struct control *control, cons
     return found;
 }
 
-static char *explain(const struct control *control, const struct live *child, struct stayers stayers)
+static char *explain(const struct control *control, const struct live *child,
+                     struct stayers stayers)
 {
     const struct resources *resources = &child->workload->spec.resources;
     const struct workload *holder =
@@ -61,19 +63,21 @@ static char *explain(const struct control *control, const struct live *child, st
 
     if (holder)
         return xasprintf(
-            "It can never start: %s does not fit beside %s (%" PRId64 "), which waits for its tasks "
+            "It can never start: %s does not fit beside %s (%" PRId64
+            "), which waits for its tasks "
             "while it holds %s. Move that task's own GPU work into a task of its own, or ask for "
             "fractions that fit together.",
             gpu_request_flags(&resources->gpu).text, holder->spec.name, holder->id,
             holder->spec.resources.gpu.mig_profile ? "a MIG instance" : "GPU memory");
     for (size_t i = 0; i < stayers.count; i++)
         held_bytes += workload_attempt(stayers.tickets[i]->workload)->members->memory_bytes;
-    return xasprintf("It can never start: it does not fit beside the %zu task%s that wait%s for "
-                     "others, with %s of memory in use and any --disk. It asks for %s. Ask for less, "
-                     "or have fewer tasks wait at once.",
-                     stayers.count, plural((int64_t)stayers.count), stayers.count == 1 ? "s" : "",
-                     quantity_approximate_bytes(held_bytes).text,
-                     quantity_approximate_bytes(resources->memory_bytes.request).text);
+    return xasprintf(
+        "It can never start: it does not fit beside the %zu task%s that wait%s for "
+        "others, with %s of memory in use and any --disk. It asks for %s. Ask for less, "
+        "or have fewer tasks wait at once.",
+        stayers.count, plural((int64_t)stayers.count), stayers.count == 1 ? "s" : "",
+        quantity_approximate_bytes(held_bytes).text,
+        quantity_approximate_bytes(resources->memory_bytes.request).text);
 }
 
 bool deadlock_break(struct control *control)

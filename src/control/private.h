@@ -20,8 +20,8 @@ struct live {
     int64_t n_placed, at_once; /* of an array's members; the second is 0 for no limit */
     struct meter *meter; /* of its latest attempt, from the first reading until its end is stored */
     /* Of a task. */
-    bool blobs_due;  /* the next commit is to say that it uses them */
-    bool rebook_due; /* the executor is to hear of its bookings after that */
+    bool blobs_due;     /* the next commit is to say that it uses them */
+    bool rebook_due;    /* the executor is to hear of its bookings after that */
     int64_t n_children; /* that are unfinished. This and the rest are as of the latest settling */
     bool at_gate;       /* it is trying to make a context, and its GPUs are away */
     bool keeps_cards, keeps_host; /* from the queue, until it has them again */

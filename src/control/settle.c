@@ -60,10 +60,7 @@ void control_launch(struct control *control, const struct live *live)
                         : workload->parent_id == UNSET ? workload->id
                                                        : workload->parent_id;
 
-    if (!inherited &&
-        store_load_inherited(control->store,
-                             holder_id,
-                             &inherited, &err) < 0) {
+    if (!inherited && store_load_inherited(control->store, holder_id, &inherited, &err) < 0) {
         error_set_prefix(&err, "Cannot read its environment: ");
         control->executor->calls->abandon(control->executor, workload, err.message);
         return;

@@ -258,8 +258,7 @@ static struct word ceiling_of(const struct spec *grown, bool of_gpu)
 static void pass_to_siblings(struct control *control, const struct workload *member,
                              const struct spec *grown)
 {
-    const struct live *array =
-        live_find(control, workload_array_id(member));
+    const struct live *array = live_find(control, workload_array_id(member));
     struct members members = array ? array_members(control, array->workload) : (struct members){0};
 
     for (size_t i = 0; i < members.count; i++) {

@@ -181,7 +181,8 @@ static int add(struct submission *submission, const json_t *document, bool dry_r
     submission->last_id = live->workload->id + live->workload->tally.n_members;
     if (submission->last_id - control->last_id > MAX_NEW_WORKLOADS)
         return error_invalid(err, "one submission makes at most %d workloads.", MAX_NEW_WORKLOADS);
-    if (!workload_state_is_final(live->workload->state) && dependencies_resolve(control, submission->caller, live, err) < 0)
+    if (!workload_state_is_final(live->workload->state) &&
+        dependencies_resolve(control, submission->caller, live, err) < 0)
         return error_result(err);
     json_array_append_new(submission->results,
                           json_pack("{sI sO so}", "id", (json_int_t)live->workload->id, "notes",

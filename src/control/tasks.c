@@ -51,7 +51,8 @@ int control_identify_task(const struct control *control, const char *token,
 int task_join_parent(const struct control *control, const struct caller *caller,
                      struct workload *workload, struct error *err)
 {
-    const struct live *parent = workload_is_task(workload) ? live_find(control, caller->task_id) : NULL;
+    const struct live *parent =
+        workload_is_task(workload) ? live_find(control, caller->task_id) : NULL;
     struct spec *spec = &workload->spec;
     int depth = 0;
 
@@ -86,7 +87,8 @@ int task_find_same_call(struct control *control, const struct workload *workload
     if (store_find_call(control->store, workload, ret_id, err) < 0)
         return error_result(err);
 
-    const struct workload *earlier = *ret_id ? live_or_stored(control, *ret_id, &loaded, err) : NULL;
+    const struct workload *earlier =
+        *ret_id ? live_or_stored(control, *ret_id, &loaded, err) : NULL;
 
     if (!earlier)
         return *ret_id ? error_result(err) : 0;
@@ -136,8 +138,8 @@ int task_admit(struct control *control, struct live *live, struct error *err)
 int task_save_blobs(struct control *control, const struct live *live, struct error *err)
 {
     const struct workload *workload = live->workload;
-    int result =
-        store_use_blobs(control->store, workload->id, workload->uid, &workload->spec.task.blobs, err);
+    int result = store_use_blobs(control->store, workload->id, workload->uid,
+                                 &workload->spec.task.blobs, err);
 
     return result < 0 ? result
                       : store_use_blobs(control->store, workload->id, workload->uid,
@@ -155,7 +157,8 @@ int control_take_result(struct control *control, int64_t id, const json_t *docum
     strv_add(&blobs, json_text_at(document, "blob"));
     if (!json_is_string(json_at(document, "blob")) ||
         (json_at(document, "blobs") && !json_to_strv(json_at(document, "blobs"), &blobs)))
-        return error_invalid(err, "expected \"blob\" with a digest, and \"blobs\" with a list of them.");
+        return error_invalid(err,
+                             "expected \"blob\" with a digest, and \"blobs\" with a list of them.");
     if (store_check_blobs(control->store, live->workload->uid, &blobs, err) < 0)
         return error_result(err);
     strv_clear(&live->workload->task.result);

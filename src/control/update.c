@@ -153,8 +153,10 @@ static int apply(struct control *control, struct live *live, const struct resour
         return commit_change(control, live, err);
 
     int result =
-        workload->task.full.n_members ? error_refuse(err, EBUSY, "it has given back what it asked for, to wait for its tasks.") :
-        same_mounts(before, &workload->spec.resources)
+        workload->task.full.n_members
+            ? error_refuse(err, EBUSY,
+                           "it has given back what it asked for, to wait for its tasks.")
+        : same_mounts(before, &workload->spec.resources)
             ? resize_in_place(control, live, err)
             : error_refuse(err, EBUSY, "its scratch space and /dev/shm are made at its start.");
 

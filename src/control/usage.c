@@ -73,9 +73,8 @@ int usage_save(struct control *control, const struct live *live, struct error *e
     if (meter && meter->curve_changed)
         result = store_save_curve(control->store, workload->id, meter->attempt, &meter->curve, err);
     for (size_t i = 0; meter && i < meter->n_spending && result == 0; i++)
-        result = store_add_spending(control->store, workload,
-                                    meter->model,
-                                    &meter->spending[i], err);
+        result =
+            store_add_spending(control->store, workload, meter->model, &meter->spending[i], err);
     return result;
 }
 

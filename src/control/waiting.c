@@ -31,7 +31,8 @@ static bool gpus_are_away(const struct live *live)
 static bool can_change(const struct live *live)
 {
     return workload_is_task(live->workload) && workload_is_placed(live->workload) &&
-           !workload_is_stopping(live->workload) && workload_attempt(live->workload)->n_members == 1;
+           !workload_is_stopping(live->workload) &&
+           workload_attempt(live->workload)->n_members == 1;
 }
 
 /* Adds to its bookings, or with a sign of -1 takes from them. GPUs go all together. */
@@ -106,7 +107,8 @@ static struct member gpus_due(const struct live *live)
 
 static struct member host_due(const struct live *live)
 {
-    return (struct member){full_of(live)->node, full_of(live)->cpu_millis - member_of(live)->cpu_millis,
+    return (struct member){full_of(live)->node,
+                           full_of(live)->cpu_millis - member_of(live)->cpu_millis,
                            full_of(live)->memory_bytes - member_of(live)->memory_bytes};
 }
 
@@ -135,8 +137,9 @@ static enum allowance ask_project(struct control *control, struct live *live,
 
 static bool take(struct control *control, struct live *live, const struct member *part)
 {
-    enum allowance allowance =
-        scheduler_has_room(control->scheduler, part) ? ask_project(control, live, part) : BEYOND_LIMIT;
+    enum allowance allowance = scheduler_has_room(control->scheduler, part)
+                                   ? ask_project(control, live, part)
+                                   : BEYOND_LIMIT;
 
     if (allowance == BEYOND_LIMIT)
         return false;
@@ -201,7 +204,8 @@ static void reclaim_cards(struct control *control, const struct live *live,
 
             if (is_on(other, cards) && workload_is_stopping(other->workload) == leaving &&
                 (leaving || borrows(other, live)))
-                cluster_release(&control->cluster, workload_attempt((gone[count++] = other)->workload));
+                cluster_release(&control->cluster,
+                                workload_attempt((gone[count++] = other)->workload));
         }
     }
 
@@ -214,10 +218,10 @@ static void reclaim_cards(struct control *control, const struct live *live,
         if (!enough || workload_is_stopping(workload))
             continue;
 
-        auto_free char *message = xasprintf(
-            "It had to make room for %s (%" PRId64 ") of the project %s, since %s was above its quota.",
-            live->workload->spec.name, live->workload->id, live->workload->spec.project,
-            workload->spec.project);
+        auto_free char *message = xasprintf("It had to make room for %s (%" PRId64
+                                            ") of the project %s, since %s was above its quota.",
+                                            live->workload->spec.name, live->workload->id,
+                                            live->workload->spec.project, workload->spec.project);
 
         live_preempt(control, gone[i], message);
     }
@@ -344,11 +348,13 @@ void waiting_describe(const struct live *live, json_t *document)
 
     json_put(document, "reason", json_text(for_gpus ? "WaitingForGPU" : "WaitingForTasks"));
     json_put(document, "message",
-             for_gpus ? json_text("It gave its GPUs back while it waited for its tasks, and makes no "
-                                  "CUDA context until it has them again.")
-                      : json_textf("It waits for %" PRId64 " task%s, and %s.", live->n_children,
-                                   plural(live->n_children),
-                                   gpus_are_away(live) ? "has given back its GPUs, CPU and unused memory"
-                                   : member_of(live)->n_gpus ? "keeps its GPUs, which it has begun to use"
-                                                             : "has given back its CPU and unused memory"));
+             for_gpus
+                 ? json_text("It gave its GPUs back while it waited for its tasks, and makes no "
+                             "CUDA context until it has them again.")
+                 : json_textf("It waits for %" PRId64 " task%s, and %s.", live->n_children,
+                              plural(live->n_children),
+                              gpus_are_away(live) ? "has given back its GPUs, CPU and unused memory"
+                              : member_of(live)->n_gpus
+                                  ? "keeps its GPUs, which it has begun to use"
+                                  : "has given back its CPU and unused memory"));
 }

@@ -66,8 +66,8 @@ struct executor_calls {
     int (*resize)(struct executor *executor, const struct workload *workload, struct error *err);
 
     /* For a task that waits. Unless the attempt holds GPU memory or is about to, the first keeps it
-     * from taking any, and returns true. The second says whether it is trying to. The third gives it
-     * the workload's present bookings, and lets it through again if they have GPUs. */
+     * from taking any, and returns true. The second says whether it is trying to. The third gives
+     * it the workload's present bookings, and lets it through again if they have GPUs. */
     bool (*close_gate)(struct executor *executor, int64_t id);
     bool (*is_at_gate)(struct executor *executor, int64_t id);
     void (*rebook)(struct executor *executor, const struct workload *workload);

@@ -222,8 +222,8 @@ static int start(struct server *server, struct error *err)
 
     struct executor_events events = control_executor_events(server->control);
 
-    if (local_executor_new(server->loop, home, server->simulate, server->options->detached, &events, &server->executor, err) <
-        0)
+    if (local_executor_new(server->loop, home, server->simulate, server->options->detached, &events,
+                           &server->executor, err) < 0)
         return error_result(err);
     control_set_executor(server->control, server->executor);
     return listen_in_home(server, err);

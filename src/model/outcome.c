@@ -292,7 +292,8 @@ void outcome_apply(const struct outcome *outcome, struct workload *workload)
     }
 
     if (workload->cancel_requested && !ended_by_itself)
-        workload_set_state(workload, STATE_CANCELLED, "Cancelled", workload->task.orphaned ? TASK_ORPHANED_MESSAGE : "It was cancelled.");
+        workload_set_state(workload, STATE_CANCELLED, "Cancelled",
+                           workload->task.orphaned ? TASK_ORPHANED_MESSAGE : "It was cancelled.");
     else if (reclaimed)
         queue_after_reclaim(&outcome->verdict, workload);
     else if (outcome->verdict.requeues)

@@ -327,7 +327,8 @@ static int check_task(struct check *check)
     if (!task->name && (task->key || task->cache_key || task->blobs.count))
         return error_invalid(check->err, "a task needs %s.", MENTION(check, &task->name));
     if (task->name && check->spec->array)
-        return error_invalid(check->err, "a task cannot have %s.", MENTION(check, &check->spec->array));
+        return error_invalid(check->err, "a task cannot have %s.",
+                             MENTION(check, &check->spec->array));
     return 0;
 }
 
@@ -339,7 +340,8 @@ int spec_check(struct spec *spec, enum spec_naming naming, struct error *err)
         return error_blame(err, "name");
     if (check_resources(&check) < 0 || check_env(&check) < 0 || check_command(&check) < 0 ||
         check_container(&check) < 0 || check_ports(&check) < 0 || settle_type(&check) < 0 ||
-        check_batch(&check) < 0 || check_scheduling(&check) < 0 || check_sizing(&check) < 0 || check_task(&check) < 0)
+        check_batch(&check) < 0 || check_scheduling(&check) < 0 || check_sizing(&check) < 0 ||
+        check_task(&check) < 0)
         return error_blame(err, "%s",
                            check.blamed ? field_at(spec, check.blamed)->path : "resources.gpu");
     if (spec->grace_period_ms == UNSET)

@@ -8,16 +8,13 @@
 #define MAX_SHOWN_ATTEMPTS 100
 
 const char *const workload_status_keys[] = {
-    "id",          "owner",          "state",        "reason",
-    "message",     "exit_code",      "attempt",      "signal",
-    "series",      "parent",         "node",         "pid",
-    "simulated",   "gpus",           "attempts",     "alerts",
-    "inherit",     "warnings",       "created_at",   "started_at",
-    "finished_at", "compute_shares", "array_index",  "members",
-    "url",         "urls",           "snapshot_dir", "failures",
-    "retry_at",    "enforced",       "apiVersion",   "kind",
-    "unchanged",   "preemptions",    "over_quota",   "uid",
-    "usage",       "asked",          "notes", "root", "result",        NULL,
+    "id",         "owner",      "state",        "reason",         "message",     "exit_code",
+    "attempt",    "signal",     "series",       "parent",         "node",        "pid",
+    "simulated",  "gpus",       "attempts",     "alerts",         "inherit",     "warnings",
+    "created_at", "started_at", "finished_at",  "compute_shares", "array_index", "members",
+    "url",        "urls",       "snapshot_dir", "failures",       "retry_at",    "enforced",
+    "apiVersion", "kind",       "unchanged",    "preemptions",    "over_quota",  "uid",
+    "usage",      "asked",      "notes",        "root",           "result",      NULL,
 };
 
 static json_t *time_to_json(int64_t ms)
@@ -224,17 +221,18 @@ json_t *task_to_row(const struct workload *workload)
     bool waits = workload->state == STATE_PENDING || workload->state == STATE_SUSPENDED;
     const struct attempt *attempt = waits ? NULL : workload_attempt(workload);
 
-    return json_pack(
-        "{sI so so so ss so so so so si so so so so}", "id", (json_int_t)workload->id, "parent",
-        json_optional(workload->parent_id), "name", json_text(workload->spec.name), "task",
-        json_text(workload->spec.task.name), "state", workload_state_name(workload->state), "reason",
-        json_text(workload->reason), "message", json_text(workload->message ? workload->message : ""),
-        "exit_code", json_optional(attempt ? attempt->exit_code : UNSET), "result",
-        result_to_json(workload), "attempt", (int)workload->n_attempts, "gpu",
-        json_text(gpu_request_summary(&workload->spec.resources.gpu).text), "created_at",
-        time_to_json(workload->created_ms), "started_at",
-        time_to_json(attempt ? attempt->started_ms : UNSET), "finished_at",
-        time_to_json(workload->finished_ms));
+    return json_pack("{sI so so so ss so so so so si so so so so}", "id", (json_int_t)workload->id,
+                     "parent", json_optional(workload->parent_id), "name",
+                     json_text(workload->spec.name), "task", json_text(workload->spec.task.name),
+                     "state", workload_state_name(workload->state), "reason",
+                     json_text(workload->reason), "message",
+                     json_text(workload->message ? workload->message : ""), "exit_code",
+                     json_optional(attempt ? attempt->exit_code : UNSET), "result",
+                     result_to_json(workload), "attempt", (int)workload->n_attempts, "gpu",
+                     json_text(gpu_request_summary(&workload->spec.resources.gpu).text),
+                     "created_at", time_to_json(workload->created_ms), "started_at",
+                     time_to_json(attempt ? attempt->started_ms : UNSET), "finished_at",
+                     time_to_json(workload->finished_ms));
 }
 
 json_t *workload_to_json(const struct workload *workload)
@@ -302,8 +300,9 @@ void workload_json_redact(json_t *document)
         json_put(document, secrets[i], json_null());
     /* A digest would let others test a guess at its content. */
     json_put(document, "result", json_null());
-    json_put(document, "task", json_pack("{sO? sn sn s[]}", "name", json_at(document, "task.name"),
-                                         "key", "cache_key", "blobs"));
+    json_put(document, "task",
+             json_pack("{sO? sn sn s[]}", "name", json_at(document, "task.name"), "key",
+                       "cache_key", "blobs"));
     /* Other messages may quote the job's command, paths or output. */
     if (!text_equal(json_text_at(document, "state"), "Pending") ||
         json_int_at(document, "attempt") > 0)

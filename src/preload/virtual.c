@@ -82,7 +82,7 @@ static bool remember(CUmemGenericAllocationHandle handle, struct charge charge)
 }
 
 static CUresult create_counted(struct claim *claim, int gpu, CUmemGenericAllocationHandle *handle,
-                       size_t bytes, const CUmemAllocationProp *properties, uint64_t flags)
+                               size_t bytes, const CUmemAllocationProp *properties, uint64_t flags)
 {
     struct charge charge;
 

@@ -8,7 +8,7 @@
 #define DATABASE_MAX_STATEMENTS 96
 
 /* Makes `family` the workload ?1 and its descendants. */
-#define WITH_FAMILY \
+#define WITH_FAMILY                                        \
     "WITH RECURSIVE family (id) AS (VALUES (?1) UNION ALL" \
     " SELECT workloads.id FROM workloads JOIN family ON parent = family.id) "
 

@@ -20,12 +20,14 @@ static const struct {
         {AT(tally.first_failed_index), UNSET},
         {AT(tally.exit_code), UNSET},
         {AT(tally.started_ms), UNSET},
-        {AT(n_growths)}, {AT(task.parent_attempt)},
+        {AT(n_growths)},
+        {AT(task.parent_attempt)},
 },
   flags[] = {
       {AT(simulated)},         {AT(cancel_requested)},  {AT(restart_requested)},
       {AT(suspend_requested)}, {AT(preempt_requested)}, {AT(within_quota)},
-      {AT(earned_turn)},       {AT(found_idle)},        {AT(follows_slice)}, {AT(task.is_final)}, {AT(task.orphaned)},
+      {AT(earned_turn)},       {AT(found_idle)},        {AT(follows_slice)},
+      {AT(task.is_final)},     {AT(task.orphaned)},
 };
 
 json_t *details_to_json(const struct workload *workload)

@@ -92,14 +92,16 @@ static int read_ids(struct query *query, int64_t **ret_ids, size_t *ret_count, s
 #define LIST_WHERE(condition)                                                               \
     "SELECT id FROM workloads WHERE " condition " id > ?1 AND (?2 IS NULL OR name GLOB ?2)" \
     " AND (?3 IS NULL OR owner GLOB ?3) AND (?4 IS NULL OR project = ?4)"                   \
-    " AND (?5 = 0 OR parent IS NULL OR root OR state IN ('Starting', 'Running', 'Failed'))"         \
+    " AND (?5 = 0 OR parent IS NULL OR root OR state IN ('Starting', 'Running', 'Failed'))" \
     " AND (?7 = 0 OR parent = ?7) ORDER BY id LIMIT coalesce(?6, -1)"
 
 int store_list(struct store *store, const struct store_query *filter, int64_t **ret_ids,
                size_t *ret_count, struct error *err)
 {
-    auto_query struct query query = query_start(
-        store, filter->unfinished ? LIST_WHERE("finished_ms IS NULL AND") : filter->parent_id ? LIST_WHERE("parent = ?7 AND") : LIST_WHERE(""));
+    auto_query struct query query =
+        query_start(store, filter->unfinished  ? LIST_WHERE("finished_ms IS NULL AND")
+                           : filter->parent_id ? LIST_WHERE("parent = ?7 AND")
+                                               : LIST_WHERE(""));
 
     query_bind_number(&query, filter->after_id);
     query_bind_text(&query, filter->name_glob);
@@ -128,9 +130,9 @@ int store_list_runs(struct store *store, const struct workload *of, int64_t limi
 int store_list_family(struct store *store, int64_t id, int64_t since_ms, int64_t **ret_ids,
                       size_t *ret_count, struct error *err)
 {
-    auto_query struct query query = query_start(
-        store, WITH_FAMILY "SELECT id FROM workloads WHERE id IN family"
-                           " AND (finished_ms IS NULL OR saved_ms >= ?2) ORDER BY id");
+    auto_query struct query query =
+        query_start(store, WITH_FAMILY "SELECT id FROM workloads WHERE id IN family"
+                                       " AND (finished_ms IS NULL OR saved_ms >= ?2) ORDER BY id");
 
     query_bind_number(&query, id);
     query_bind_number(&query, max_i64(0, since_ms));
@@ -148,9 +150,9 @@ static int read_id(struct query *query, int64_t *ret_id, struct error *err)
 int store_find_call(struct store *store, const struct workload *task, int64_t *ret_id,
                     struct error *err)
 {
-    auto_query struct query query = query_start(
-        store, "SELECT max(id) FROM workloads INDEXED BY workloads_by_call"
-               " WHERE call_key = ? AND parent IS ? AND uid = ?");
+    auto_query struct query query =
+        query_start(store, "SELECT max(id) FROM workloads INDEXED BY workloads_by_call"
+                           " WHERE call_key = ? AND parent IS ? AND uid = ?");
 
     query_bind_text(&query, task->spec.task.key);
     query_bind_number(&query, task->parent_id);
@@ -161,9 +163,9 @@ int store_find_call(struct store *store, const struct workload *task, int64_t *r
 int store_find_cached(struct store *store, const struct workload *task, int64_t *ret_id,
                       struct error *err)
 {
-    auto_query struct query query = query_start(
-        store, "SELECT max(id) FROM workloads WHERE cache_key = ? AND uid = ?"
-               " AND state = 'Succeeded' AND reason != 'Cached'");
+    auto_query struct query query =
+        query_start(store, "SELECT max(id) FROM workloads WHERE cache_key = ? AND uid = ?"
+                           " AND state = 'Succeeded' AND reason != 'Cached'");
 
     query_bind_text(&query, task->spec.task.cache_key);
     query_bind_number(&query, task->uid);

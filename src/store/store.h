@@ -105,7 +105,7 @@ struct store_query {
     int64_t after_id;
     int64_t limit;                    /* or -1 */
     const char *owner_glob, *project; /* or NULL */
-    int64_t parent_id; /* or 0 for any */
+    int64_t parent_id;                /* or 0 for any */
     bool brief; /* of an array's members, only those that run or have failed */
 };
 

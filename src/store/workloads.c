@@ -36,11 +36,12 @@ static int save_row(struct store *store, const struct workload *workload, struct
 {
     auto_json json_t *spec = spec_to_json(&workload->spec), *details = details_to_json(workload);
     auto_query struct query query = query_start(
-        store, "INSERT INTO workloads (id, parent, project, owner, uid, name, series, created_ms,"
-               " spec, details, state, reason, message, finished_ms, saved_ms, root, call_key, cache_key)"
-               " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18)"
-               " ON CONFLICT (id) DO UPDATE SET spec = ?9, details = ?10, state = ?11,"
-               " reason = ?12, message = ?13, finished_ms = ?14, saved_ms = ?15");
+        store,
+        "INSERT INTO workloads (id, parent, project, owner, uid, name, series, created_ms,"
+        " spec, details, state, reason, message, finished_ms, saved_ms, root, call_key, cache_key)"
+        " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18)"
+        " ON CONFLICT (id) DO UPDATE SET spec = ?9, details = ?10, state = ?11,"
+        " reason = ?12, message = ?13, finished_ms = ?14, saved_ms = ?15");
 
     query_bind_number(&query, workload->id);
     query_bind_number(&query, workload->parent_id);

@@ -50,9 +50,16 @@ static void prepend(struct strv *env, const char *name, const char *item)
 /* A job that was submitted by another job must not take over that one's ledger. */
 static void remove_outer_job(struct strv *env)
 {
-    static const char *const not_always_set[] = {LEDGER_ENV,      SIM_DEVICES_ENV,
-                                                 "GPU_FRACTION",  "GPUSLICE_ARRAY_INDEX",
-                                                 "GPUSLICE_HOST", "GPUSLICE_PORT", "GPUSLICE_GPU_LIMIT_BYTES", "GPUSLICE_TASK_ID", "GPUSLICE_TASK_SOCKET", "GPUSLICE_TASK_TOKEN"};
+    static const char *const not_always_set[] = {LEDGER_ENV,
+                                                 SIM_DEVICES_ENV,
+                                                 "GPU_FRACTION",
+                                                 "GPUSLICE_ARRAY_INDEX",
+                                                 "GPUSLICE_HOST",
+                                                 "GPUSLICE_PORT",
+                                                 "GPUSLICE_GPU_LIMIT_BYTES",
+                                                 "GPUSLICE_TASK_ID",
+                                                 "GPUSLICE_TASK_SOCKET",
+                                                 "GPUSLICE_TASK_TOKEN"};
     const char *preload = strv_getenv(env, "LD_PRELOAD");
 
     if (preload && strstr(preload, PRELOAD_FILE)) {
@@ -118,7 +125,8 @@ static void add_gpus(struct strv *env, const struct plan *plan)
         prepend(env, "LD_PRELOAD", preload);
         strv_setenv(env, LEDGER_ENV, ledger);
         strv_setenv(env, "GPU_FRACTION", fraction_of(plan).text);
-        strv_setenv(env, "GPUSLICE_GPU_LIMIT_BYTES", word_format("%" PRId64, plan->member->gpus[0].limit_mib * (int64_t)MIB).text);
+        strv_setenv(env, "GPUSLICE_GPU_LIMIT_BYTES",
+                    word_format("%" PRId64, plan->member->gpus[0].limit_mib * (int64_t)MIB).text);
     }
 }
 

@@ -124,7 +124,8 @@ static bool await_attempt(struct supervisor *self, struct stat *checked_preload)
 
 int supervisor_main(void)
 {
-    static const char *const only_while_it_runs[] = {ATTEMPT_CONTROL, ATTEMPT_SERVER, LEDGER_FILE, ATTEMPT_SCRATCH};
+    static const char *const only_while_it_runs[] = {ATTEMPT_CONTROL, ATTEMPT_SERVER, LEDGER_FILE,
+                                                     ATTEMPT_SCRATCH};
     struct supervisor self = {.site.plan = &self.plan,
                               .outcome = outcome_abnormal(OUTCOME_EXITED, "", 0),
                               .server = SUPERVISOR_SERVER_FD,

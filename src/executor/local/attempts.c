@@ -58,7 +58,8 @@ struct supervised *supervised_new(struct local *local, const struct workload *wo
                                 .attempt_number = workload->n_attempts,
                                 .uid = workload->uid,
                                 .workspace = workload->spec.type == TYPE_WORKSPACE,
-                                .is_task = workload_is_task(workload), .reclaim_signal = workload->spec.reclaim_signal,
+                                .is_task = workload_is_task(workload),
+                                .reclaim_signal = workload->spec.reclaim_signal,
                                 .supervisor = UNSET,
                                 .folder_fd = -1,
                                 .control = -1};
@@ -99,7 +100,9 @@ int supervised_link_server(const struct supervised *self)
     if (!self->is_task)
         return 0;
     unlinkat(self->folder_fd, ATTEMPT_SERVER, 0);
-    return linkat(self->local->home->fd, HOME_SOCKET, self->folder_fd, ATTEMPT_SERVER, 0) < 0 ? -errno : 0;
+    return linkat(self->local->home->fd, HOME_SOCKET, self->folder_fd, ATTEMPT_SERVER, 0) < 0
+               ? -errno
+               : 0;
 }
 
 void supervised_look_again(struct supervised *self)

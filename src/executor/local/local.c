@@ -75,9 +75,9 @@ static int set_up(struct local *local, const char *simulate, struct error *err)
     return link_open(local, err);
 }
 
-int local_executor_new(struct event_base *loop, const struct home *home, const char *simulate, bool restarts_itself,
-                       const struct executor_events *events, struct executor **ret_executor,
-                       struct error *err)
+int local_executor_new(struct event_base *loop, const struct home *home, const char *simulate,
+                       bool restarts_itself, const struct executor_events *events,
+                       struct executor **ret_executor, struct error *err)
 {
     struct local *local = xcalloc(1, sizeof(*local));
 
@@ -88,7 +88,9 @@ int local_executor_new(struct event_base *loop, const struct home *home, const c
                             .jobs_fd = -1,
                             .parts = process_parts_folder(),
                             .user = process_user_name(geteuid()),
-                            .restarts_itself = restarts_itself, .keeper_fd = -1, .warden.fd = -1,
+                            .restarts_itself = restarts_itself,
+                            .keeper_fd = -1,
+                            .warden.fd = -1,
                             .spare.fd = -1};
     local->parts_for_loader = process_path_for_loader(local->parts);
     local->logout = home->shared ? LOGOUT_SURVIVES : logout_fate("", local->user);

@@ -84,10 +84,12 @@ bool scheduler_has_room(struct scheduler *scheduler, const struct member *more)
     bool fits =
         more->cpu_millis <= fit_free_cpu(node) && more->memory_bytes <= fit_free_memory(node);
 
-    for (const struct booking *booking = more->gpus; booking < more->gpus + more->n_gpus; booking++) {
+    for (const struct booking *booking = more->gpus; booking < more->gpus + more->n_gpus;
+         booking++) {
         const struct gpu *gpu = node_gpu(node, booking->uuid);
 
-        fits &= gpu && (booking->whole ? fit_is_idle(gpu) : booking->request_mib <= fit_free_mib(gpu));
+        fits &=
+            gpu && (booking->whole ? fit_is_idle(gpu) : booking->request_mib <= fit_free_mib(gpu));
     }
     scheduler_count_claims(scheduler, -1);
     return fits;
