@@ -67,13 +67,11 @@ static int64_t memory_to_keep(const struct control *control, const struct live *
     return min_i64(wanted, full_of(live) ? full_of(live)->memory_bytes : has);
 }
 
-/* An instance that was made for it would be gone, and CUDA knows it by its UUID. */
-static bool can_spare_gpus(struct control *control, const struct live *live)
+/* A MIG instance that was made for it would have to be destroyed, which the driver may refuse once
+ * the job has so much as looked at it. */
+static bool has_gpus_to_spare(const struct live *live)
 {
-    const struct member *member = member_of(live);
-
-    return member->n_gpus && !member->gpus[0].mig_profile[0] &&
-           control->executor->calls->close_gate(control->executor, live->workload->id);
+    return member_of(live)->n_gpus && member_of(live)->gpus[0].mig_start == UNSET;
 }
 
 static void give_back(struct control *control, struct live *live)
@@ -81,7 +79,8 @@ static void give_back(struct control *control, struct live *live)
     struct member *member = member_of(live);
     struct member part = {.cpu_millis = member->cpu_millis,
                           .memory_bytes = member->memory_bytes - memory_to_keep(control, live)};
-    bool with_gpus = can_spare_gpus(control, live);
+    bool with_gpus = has_gpus_to_spare(live) &&
+                     control->executor->calls->close_gate(control->executor, live->workload->id);
 
     if (!part.cpu_millis && !part.memory_bytes && !with_gpus)
         return;
@@ -158,7 +157,8 @@ static bool is_on(const struct live *other, const struct member *cards)
     for (size_t rank = 0; attempt && rank < attempt->n_members; rank++)
         for (size_t i = 0; i < attempt->members[rank].n_gpus; i++)
             for (size_t j = 0; j < cards->n_gpus; j++)
-                if (text_equal(attempt->members[rank].gpus[i].uuid, cards->gpus[j].uuid))
+                if (text_equal(attempt->members[rank].gpus[i].uuid, cards->gpus[j].uuid) &&
+                    text_equal(attempt->members[rank].gpus[i].mig_uuid, cards->gpus[j].mig_uuid))
                     return true;
     return false;
 }
@@ -323,8 +323,7 @@ void waiting_note_reading(struct control *control, const struct live *live)
 {
     if (live->n_children && can_change(live) &&
         (memory_to_keep(control, live) != member_of(live)->memory_bytes ||
-         (member_of(live)->n_gpus && !member_of(live)->gpus[0].mig_profile[0] &&
-          usage_present(control, live).gpu_memory_bytes == 0)))
+         (has_gpus_to_spare(live) && usage_present(control, live).gpu_memory_bytes == 0)))
         control_settle_soon(control);
 }
 
@@ -337,6 +336,16 @@ void waiting_note_end(struct live *live)
     member_of(live)->cpu_millis = full_of(live)->cpu_millis;
     member_of(live)->memory_bytes = full_of(live)->memory_bytes;
     task_forget_full(&live->workload->task);
+}
+
+static const char *what_it_keeps(const struct live *live)
+{
+    if (gpus_are_away(live))
+        return "has given back its GPUs, CPU and unused memory";
+    if (!member_of(live)->n_gpus)
+        return "has given back its CPU and unused memory";
+    return has_gpus_to_spare(live) ? "keeps its GPUs, which it has begun to use"
+                                   : "keeps the MIG instance that was made for it";
 }
 
 void waiting_describe(const struct live *live, json_t *document)
@@ -352,9 +361,5 @@ void waiting_describe(const struct live *live, json_t *document)
                  ? json_text("It gave its GPUs back while it waited for its tasks, and makes no "
                              "CUDA context until it has them again.")
                  : json_textf("It waits for %" PRId64 " task%s, and %s.", live->n_children,
-                              plural(live->n_children),
-                              gpus_are_away(live) ? "has given back its GPUs, CPU and unused memory"
-                              : member_of(live)->n_gpus
-                                  ? "keeps its GPUs, which it has begun to use"
-                                  : "has given back its CPU and unused memory"));
+                              plural(live->n_children), what_it_keeps(live)));
 }

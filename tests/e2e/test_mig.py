@@ -9,6 +9,7 @@ import pytest
 from support import GIB, MIB, eventually
 from support.server import is_alive, kill
 from support.sim import set_faults
+from support.tasks import Task
 
 # Run in a stranger, who plays the admin.
 ADMIN = """
@@ -151,3 +152,17 @@ def test_refusals_name_what_would_work(machine, cards, request_, expected):
     gs = machine(cards)
     assert expected in gs("submit", "x", "--gpu", request_, "--", "true", status=2).stderr
     assert gs.gpu()["mig"] == cards.endswith("mig")
+
+
+def test_a_waiting_task_gives_back_an_admins_instance_but_not_one_made_for_it(gs):
+    admin_makes(gs, (3, 4))
+    parent = Task(gs, "pipeline", {"gpu": "3g.20gb"})
+    uuid = parent.posted["gpus"][0]["mig"]["uuid"]
+    child = Task(parent, "train", {"gpu": "3g.20gb"})
+    assert child.use_gpu() == 0 and gs.show("pipeline")["gpus"] == []
+    child.exit()
+    assert parent.use_gpu() == 0
+    assert gs.show("pipeline")["gpus"][0]["mig"]["uuid"] == uuid
+
+    other = Task(gs, "other", {"gpu": "4g.20gb"})
+    assert "holds a MIG instance" in other.call("same", {"gpu": "4g.20gb"})["message"]

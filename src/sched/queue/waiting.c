@@ -73,6 +73,19 @@ bool scheduler_fits_beside(const struct scheduler *scheduler, const struct ticke
     return !n_lacking && project_has_room(ticket, staying, count);
 }
 
+static bool is_free(const struct gpu *gpu, const struct booking *booking)
+{
+    if (!booking->mig_profile[0])
+        return booking->whole ? fit_is_idle(gpu) : booking->request_mib <= fit_free_mib(gpu);
+    for (size_t i = 0; gpu->partitions && i < gpu->partitions->n_present; i++) {
+        const struct mig_presence *present = &gpu->partitions->present[i];
+
+        if (text_equal(present->instance.uuid, booking->mig_uuid))
+            return !present->booked && !present->busy;
+    }
+    return false;
+}
+
 bool scheduler_has_room(struct scheduler *scheduler, const struct member *more)
 {
     const struct node *node = cluster_node(scheduler->cluster, more->node);
@@ -88,8 +101,7 @@ bool scheduler_has_room(struct scheduler *scheduler, const struct member *more)
          booking++) {
         const struct gpu *gpu = node_gpu(node, booking->uuid);
 
-        fits &=
-            gpu && (booking->whole ? fit_is_idle(gpu) : booking->request_mib <= fit_free_mib(gpu));
+        fits &= gpu && is_free(gpu, booking);
     }
     scheduler_count_claims(scheduler, -1);
     return fits;
