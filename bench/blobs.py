@@ -9,23 +9,24 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from support.server import Connection, Gpuslice
+from support.server import Connection, Gpuslice  # type: ignore[import-not-found]
 
 PIECE = os.urandom(4 * 2**20)
 N_PIECES = 512
 SIZE = N_PIECES * len(PIECE)
 
 
-def peak_mib(pid):
+def peak_mib(pid: int) -> float:
     status = Path(f"/proc/{pid}/status").read_text()
     return int(status.split("VmHWM:")[1].split()[0]) / 1024
 
 
-def send(gs, digest):
+def send(gs: Gpuslice, digest: str) -> None:
     connection = Connection(gs.home)
     for offset in range(0, SIZE, len(PIECE)):
         connection.request("PUT", f"/api/v1/blobs/{digest}?size={SIZE}&offset={offset}", PIECE)
@@ -33,26 +34,26 @@ def send(gs, digest):
     assert answer == {"digest": digest, "size": SIZE}, answer
 
 
-def receive(gs, digest):
+def receive(gs: Gpuslice, digest: str) -> None:
     connection = Connection(gs.home)
     connection.request("GET", f"/api/v1/blobs/{digest}")
     response, buffer = connection.getresponse(), bytearray(2**20)
     assert sum(iter(lambda: response.readinto(buffer), 0)) == SIZE
 
 
-def milliseconds(request, *arguments):
+def milliseconds(gs: Gpuslice, method: str, path: str, body: bytes | None = None) -> float:
     start = time.perf_counter()
-    assert request(*arguments).status < 300
+    assert gs.request(method, path, body).status < 300
     return (time.perf_counter() - start) * 1000
 
 
-def measure(gs, transfer, digest):
+def measure(gs: Gpuslice, transfer: Callable[[Gpuslice, str], None], digest: str) -> None:
     waits = []
     thread = threading.Thread(target=transfer, args=(gs, digest))
     start = time.perf_counter()
     thread.start()
     while thread.is_alive():
-        waits.append(milliseconds(gs.request, "GET", "settings"))
+        waits.append(milliseconds(gs, "GET", "settings"))
         thread.join(0.01)
     rate = SIZE / 2**20 / (time.perf_counter() - start)
     print(
@@ -61,7 +62,7 @@ def measure(gs, transfer, digest):
     )
 
 
-def main():
+def main() -> None:
     whole = hashlib.sha256()
     for _ in range(N_PIECES):
         whole.update(PIECE)
@@ -73,9 +74,7 @@ def main():
                 measure(gs, transfer, whole.hexdigest())
             small = [os.urandom(200) for _ in range(500)]
             paths = [f"blobs/{hashlib.sha256(data).hexdigest()}" for data in small]
-            times = [
-                milliseconds(gs.request, "PUT", *put) for put in zip(paths, small, strict=True)
-            ]
+            times = [milliseconds(gs, "PUT", *put) for put in zip(paths, small, strict=True)]
             print(f"a blob of 200 bytes: {statistics.median(times):.2f} ms")
         finally:
             gs.close()

@@ -14,6 +14,7 @@ import pytest
 
 from support import eventually, need
 from support.server import Connection
+from support.tasks_by_hand import as_task, post
 
 KIB, MIB = 2**10, 2**20
 
@@ -168,9 +169,11 @@ def test_clients_that_stall_or_vanish_leave_nothing_open(up):
     assert not any(folder in mapping.path for mapping in server.memory_maps())
     with closing(Connection(up.home)) as writer:
         writer.request("PUT", f"/api/v1/blobs/{name_of(other)}", other)
+    next(file for file in files(up) if file.stat().st_size == len(data)).unlink()
     for reader in readers:
         reader.close()
-    eventually(lambda: not any(folder in file.path for file in server.open_files()))
+    listing = ["ls", "-l", f"/proc/{server.pid}/fd"]
+    eventually(lambda: folder not in subprocess.run(listing, capture_output=True, text=True).stdout)
     assert upload(up, other)[0] in (200, 201)
 
 
@@ -183,6 +186,42 @@ def test_what_nothing_has_used_goes_a_day_after_its_last_put(up):
         assert upload(up, renewed)[0] in (200, 201)
     up("server", "set", "blob-retention", "1ms")
     eventually(lambda: totals(up) == (1, len(renewed)) and not files(up))
+
+
+def test_blobs_last_until_the_retention_after_their_run(up):
+    code, argument, unused = noise(MIB), b"argument", b"unused"
+    for data in code, unused:
+        upload(up, data)
+    root = post(up, "env.main", blobs=[name_of(code)])
+    child = post(up, "env.child", root)
+    assert (
+        up.request("PUT", f"blobs/{name_of(argument)}", argument, **as_task(up, child)).status
+        == 201
+    )
+    up("cancel", child["id"])
+    # That this one's blob goes shows that a sweep is over.
+    upload(up, b"marker")
+    up("wait", post(up, "env.done", command=["true"], blobs=[name_of(b"marker")])["id"])
+
+    def swept(data):
+        up("server", "set", "blob-retention", "1ms")
+        return get(up, data).status == 404
+
+    eventually(lambda: swept(b"marker"))
+    assert get(up, argument).body == argument and get(up, code).body == code
+    up("cancel", root["id"])
+    eventually(lambda: swept(argument) and swept(code) and not files(up))
+    assert totals(up) == (1, len(unused))
+
+
+def test_delete_frees_the_blobs_that_no_other_run_uses(up):
+    own, shared = [b"%d" % number for number in range(300)] + [noise(MIB)], b"shared"
+    for data in *own, shared:
+        upload(up, data)
+    post(up, "env.first", command=["true"], blobs=map(name_of, [*own, shared]))
+    post(up, "env.second", command=["true"], blobs=[name_of(shared)])
+    up("delete", "env.first")
+    eventually(lambda: totals(up) == (1, len(shared)) and not files(up))
 
 
 def test_a_full_disk_is_refused_early_and_the_server_goes_on(machine, tmp_path):

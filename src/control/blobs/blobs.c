@@ -25,9 +25,7 @@ static int add_file(struct blobs *blobs, const struct blob *blob, int64_t offset
                           blob->digest, blob_file_name(blob->file).text);
     if (offset == blob->size_bytes)
         return 0;
-    /* With this flag libevent uses sendfile. Without it, it would map the file. */
-    evbuffer_set_flags(out, EVBUFFER_FLAG_DRAINS_TO_FD);
-    if (evbuffer_add_file(out, take_fd(&fd), offset, blob->size_bytes - offset) < 0)
+    if (!blob_send_file(out, take_fd(&fd), offset, blob->size_bytes - offset))
         return error_fail(err, EIO, "cannot send the blob %s.", blob->digest);
     return 0;
 }

@@ -15,7 +15,7 @@
 #define WRITE_BYTES (64 * 1024)
 
 struct removal {
-    int folder;
+    int fd; /* closed at the end; the names are in this folder */
     struct strv names;
 };
 
@@ -47,33 +47,69 @@ static void *remove_files(void *context)
     struct removal *removal = context;
 
     for (size_t i = 0; i < removal->names.count; i++)
-        if (unlinkat(removal->folder, removal->names.items[i], 0) < 0 && errno != ENOENT)
+        if (unlinkat(removal->fd, removal->names.items[i], 0) < 0 && errno != ENOENT)
             log_line("cannot remove " BLOBS_FOLDER "/%s: %s", removal->names.items[i],
                      strerror(errno));
-    fd_close(&removal->folder);
+    fd_close(&removal->fd);
     strv_clear(&removal->names);
     free(removal);
     return NULL;
 }
 
-void blobs_remove_files(struct blobs *blobs, struct strv *names)
+static void start_removal(struct removal taken)
 {
-    struct error err;
+    struct removal *removal = xcalloc(1, sizeof(*removal));
     pthread_t thread;
 
-    if (!names->count || blobs_open_folder(blobs, false, &err) < 0) {
-        strv_clear(names);
-        return;
-    }
-
-    struct removal *removal = xcalloc(1, sizeof(*removal));
-
-    *removal = (struct removal){fcntl(blobs->folder, F_DUPFD_CLOEXEC, 0), *names};
-    *names = (struct strv){0};
+    *removal = taken;
     if (pthread_create(&thread, NULL, remove_files, removal) == 0)
         pthread_detach(thread);
     else
         remove_files(removal);
+}
+
+void blobs_remove_files(struct blobs *blobs, struct strv *names)
+{
+    struct error err;
+
+    if (names->count && blobs_open_folder(blobs, false, &err) == 0)
+        start_removal((struct removal){fcntl(blobs->folder, F_DUPFD_CLOEXEC, 0), strv_copy(names)});
+    strv_clear(names);
+}
+
+/* Closing a file that was removed while it was being read is what frees its blocks. */
+static void close_sent_file(const struct evbuffer_file_segment *segment, int flags, void *context)
+{
+    auto_free int *fd = context;
+    struct stat info;
+
+    (void)segment, (void)flags;
+    if (fstat(*fd, &info) == 0 && info.st_nlink == 0)
+        start_removal((struct removal){*fd});
+    else
+        fd_close(fd);
+}
+
+bool blob_send_file(struct evbuffer *out, int taken_fd, int64_t offset, int64_t length)
+{
+    struct evbuffer_file_segment *segment = evbuffer_file_segment_new(taken_fd, offset, length, 0);
+
+    if (!segment) {
+        fd_close(&taken_fd);
+        return false;
+    }
+
+    int *fd = xcalloc(1, sizeof(*fd));
+
+    *fd = taken_fd;
+    evbuffer_file_segment_add_cleanup_cb(segment, close_sent_file, fd);
+    /* With this flag libevent uses sendfile. Without it, it would map the file. */
+    evbuffer_set_flags(out, EVBUFFER_FLAG_DRAINS_TO_FD);
+    /* A failure drops our reference too. */
+    if (evbuffer_add_file_segment(out, segment, 0, length) < 0)
+        return false;
+    evbuffer_file_segment_free(segment);
+    return true;
 }
 
 int blobs_check_disk(const struct blobs *blobs, int64_t more_bytes, struct error *err)

@@ -56,6 +56,9 @@ int blobs_open_folder(struct blobs *blobs, bool create, struct error *err);
 /* In the background. Leaves the list empty. */
 void blobs_remove_files(struct blobs *blobs, struct strv *names);
 
+/* Adds that much of the file to a buffer that is bound for a socket, without reading it. */
+bool blob_send_file(struct evbuffer *out, int taken_fd, int64_t offset, int64_t length);
+
 /* Refuses what would leave too little of the disk to the jobs' logs and the database. */
 int blobs_check_disk(const struct blobs *blobs, int64_t more_bytes, struct error *err);
 
