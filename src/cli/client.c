@@ -66,7 +66,10 @@ static int read_all(struct exchange *exchange, struct error *err)
 static int take_problem(struct exchange *exchange, struct error *err)
 {
     const struct http_reply *reply = &exchange->reply;
-    int code = reply->status == 404 ? ENOENT : reply->status == 409 ? EBUSY : EINVAL;
+    int code = reply->status == 404   ? ENOENT
+               : reply->status == 409 ? EBUSY
+               : reply->status == 403 ? EACCES
+                                      : EINVAL;
     auto_json json_t *problem = NULL;
 
     if (read_all(exchange, err) < 0)

@@ -76,13 +76,6 @@ static void add_row(struct table *table, const json_t *workload, const char *lab
     add_note(table, workload);
 }
 
-struct listing {
-    struct invocation *call;
-    struct columns columns;
-    struct table table;
-    json_t *unshown; /* the listed workloads that no row stands for yet, by id */
-};
-
 static void add_folded_row(struct table *table, const struct tree_row *row)
 {
     table_add(table, PLAIN, "%s", "");
@@ -92,66 +85,10 @@ static void add_folded_row(struct table *table, const struct tree_row *row)
     table_add(table, PLAIN, "%s", row->states);
 }
 
-/* A brief list lacks most of a run. Its tree has all, and says which few are worth fetching. */
-static int add_run(struct listing *listing, int64_t id, struct error *err)
+static void print_table(const json_t *list, enum tree_detail detail, struct columns columns)
 {
-    struct client *client = &listing->call->client;
-    auto_json json_t *tasks = NULL;
-
-    if (tree_fetch(client, id, listing->call->all, &tasks, err) < 0)
-        return error_result(err);
-
-    auto_tree struct tree tree = tree_of(tasks, TREE_FOLDED);
-
-    for (const struct tree_row *row = tree.rows; row < tree.rows + tree.count; row++) {
-        auto_json json_t *workload =
-            json_incref(json_object_get(listing->unshown, phrase_id(row->item, "id").text));
-
-        if (row->item && !workload &&
-            client_get_workload(client, phrase_id(row->item, "id").text, &workload, err) < 0)
-            return error_result(err);
-        if (workload)
-            add_row(&listing->table, workload, row->label, listing->columns);
-        else
-            add_folded_row(&listing->table, row);
-    }
-    for (size_t i = 0; i < json_array_size(tasks); i++)
-        json_object_del(listing->unshown, phrase_id(json_array_get(tasks, i), "id").text);
-    return 0;
-}
-
-static int add_brief(struct listing *listing, const json_t *list, struct error *err)
-{
-    json_t *workload;
-    size_t i;
-
-    json_array_foreach(list, i, workload)
-        json_object_set(listing->unshown, phrase_id(workload, "id").text, workload);
-    json_array_foreach(list, i, workload) {
-        if (!tree_is_task(workload))
-            add_row(&listing->table, workload, json_text_at(workload, "name"), listing->columns);
-        else if (json_object_get(listing->unshown, phrase_id(workload, "id").text) &&
-                 add_run(listing, json_int_at(workload, "id"), err) < 0 &&
-                 err->code != ENOENT) /* deleted meanwhile */
-            return error_result(err);
-    }
-    return 0;
-}
-
-static void add_matches(struct listing *listing, const json_t *list)
-{
-    auto_tree struct tree tree = tree_of(list, TREE_WHOLE);
-
-    for (size_t i = 0; i < tree.count; i++)
-        add_row(&listing->table, tree.rows[i].item, tree.rows[i].label, listing->columns);
-}
-
-static int print_table(struct invocation *call, const json_t *list, bool brief, struct error *err)
-{
-    struct columns columns = {.owner = call->client.home.shared,
-                              .use = json_flag_at(call->fields, "use")};
-    auto_json json_t *unshown = json_object();
-    int result = 0;
+    auto_tree struct tree tree = tree_of(list, detail);
+    struct table table = {0};
 
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *workload = json_array_get(list, i);
@@ -159,21 +96,19 @@ static int print_table(struct invocation *call, const json_t *list, bool brief, 
         columns.simulated |= json_flag_at(workload, "simulated");
         columns.project |= !text_equal(json_text_at(workload, "project"), SPEC_DEFAULT_PROJECT);
     }
-
-    struct listing listing = {call, columns, .unshown = unshown};
-
-    table_head(&listing.table,
+    table_head(&table,
                word_format("ID\tNAME\t%s%sSTATE\tGPU%s\t%s\tON\tTIME\tNOTE",
                            columns.owner ? "OWNER\t" : "", columns.project ? "PROJECT\t" : "",
                            columns.simulated ? " (simulated)" : "",
                            columns.use ? USE_HEADINGS : "CPU\tMEMORY")
                    .text);
-    if (brief)
-        result = add_brief(&listing, list, err);
-    else
-        add_matches(&listing, list);
-    table_flush(&listing.table);
-    return result;
+    for (const struct tree_row *row = tree.rows; row < tree.rows + tree.count; row++) {
+        if (row->item)
+            add_row(&table, row->item, row->label, columns);
+        else
+            add_folded_row(&table, row);
+    }
+    table_flush(&table);
 }
 
 int command_list(struct invocation *call, struct error *err)
@@ -191,8 +126,9 @@ int command_list(struct invocation *call, struct error *err)
         for (size_t i = 0; i < json_array_size(list); i++)
             output_line("%" PRId64, json_int_at(json_array_get(list, i), "id"));
     } else if (json_array_size(list)) {
-        if (print_table(call, list, brief, err) < 0)
-            return error_result(err);
+        print_table(list, pattern ? TREE_WHOLE : TREE_FOLDED,
+                    (struct columns){.owner = call->client.home.shared,
+                                     .use = json_flag_at(call->fields, "use")});
         if (json_flag_at(call->fields, "use"))
             output_line("Used/requested; ? is unknown.%s",
                         call->all ? " A finished job shows its peak memory and disk, and its mean "

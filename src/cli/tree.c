@@ -160,9 +160,9 @@ int tree_fetch(struct client *client, int64_t id, bool with_finished, json_t **r
     struct word path = client_path(id, with_finished ? "tree" : "tree?since=" NEVER_MS);
     auto_json json_t *answer = NULL;
 
-    if (client_call(client, "GET", path.text, NULL, &answer, err) < 0)
+    if (client_call(client, "GET", path.text, NULL, &answer, err) < 0 && err->code != EACCES)
         return error_result(err);
-    *ret_items = json_incref(json_at(answer, "tasks"));
+    *ret_items = answer ? json_incref(json_at(answer, "tasks")) : json_null();
     return 0;
 }
 

@@ -35,7 +35,7 @@ static inline bool tree_is_task(const json_t *item)
 struct tree tree_of(const json_t *items, enum tree_detail detail);
 void tree_clear(struct tree *tree);
 
-/* A task and its descendants, by rising id. */
+/* A task and its descendants, by rising id. Null for another user's, unless an admin asks. */
 int tree_fetch(struct client *client, int64_t id, bool with_finished, json_t **ret_items,
                struct error *err);
 

@@ -76,7 +76,7 @@ def test_a_large_map_is_folded_around_what_failed_or_runs(gs):
 
 def test_in_a_pattern_a_root_stands_for_its_run(gs, root):
     assert [task["id"] for task in gs.json("wait", "env.*", "--timeout", "1ms", status=124)] == [1]
-    assert [job["metadata"]["name"] for job in gs.json("get", "workload")] == ["plain"]
+    assert [job["name"] for job in gs.json("get", "workload")] == ["plain"]
     assert gs("cancel", "env.*").stdout == "env.main-1 was cancelled.\n"
     assert gs("list", "-q").stdout == "2\n"
     assert gs("delete", "*.*").stdout == "Deleted env.main-1 (1).\n"
@@ -93,3 +93,11 @@ def test_suspend_and_resume_reach_every_task_that_matches(gs, root):
         [1, 5, 6], "Suspended"
     )
     assert [task["id"] for task in gs.json("resume", "env.*")] == [1, 5, 6]
+
+
+def test_another_users_run_is_listed_and_described(lab):
+    post(lab.root, "env.step", post(lab.root, "env.main"))
+    assert names(lab.bob("list").stdout) == ["env.main-1", "`- env.step-2"]
+    assert "env.main-1 (1)" in lab.bob("describe", "2").stdout
+    assert "env.step" not in lab.bob("describe", "1").stdout + lab.bob("top", "1").stdout
+    assert "env.step-2" in lab.carol("describe", "1").stdout
