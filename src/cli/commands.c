@@ -8,7 +8,8 @@ const struct command commands[] = {
      "The job gets this terminal, folder and environment, and `run` ends with its status.\n"
      "Ctrl-C interrupts it. Closing the terminal leaves it running.\n\n"
      "Or run a Python pipeline, each of whose tasks gets its own resources:\n"
-     "  gpuslice run [-p PROJECT] [-o FORMAT] [-q] FILE.py [TASK] [--ARGUMENT VALUE]...\n"
+     "  gpuslice run [-p PROJECT] [-o FORMAT] [-q] [--detach] FILE.py [TASK] [--ARGUMENT "
+     "VALUE]...\n"
      "That uses python3, or GPUSLICE_PYTHON. For a file's tasks: gpuslice run FILE.py --help",
      "gpuslice run --gpu 0.25 -- python train.py\n"
      "gpuslice run --gpu 8Gi --cpu 4 --memory 16Gi -- python eval.py\n"

@@ -34,7 +34,7 @@ def run(gs, tmp_path):
         "flow.py --help",
         "./flow.py --epochs 3",
         "-p vision -q -o json flow.py main --gpu lots --image cat.png --script other.py",
-        "--of-the-sdk flow.py main",
+        "-d --name nightly flow.py main",
     ],
 )
 def test_a_pipeline_goes_to_the_installed_sdk_with_its_arguments(gs, run, line):
