@@ -1,0 +1,172 @@
+"""Turns the call of a task into a workload."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import json
+import os
+import re
+from typing import TYPE_CHECKING, Any
+
+from . import _values
+from ._blobs import Content
+from ._client import Client, to_text
+from ._fingerprint import fingerprint
+from .errors import RefusedError
+
+if TYPE_CHECKING:
+    from ._code import Code
+    from ._task import Task
+
+SDK_FOLDER = os.path.dirname(os.path.abspath(__file__))
+
+_MAX_NAME = 50  # of 63, which leaves room for the suffix
+_MAX_LABEL = 200
+
+# For an image, which need not have this package: fetch it, and go on as _start.py would.
+_BOOTSTRAP = """\
+import json, os, socket, sys, time
+if sys.version_info < (3, 9): sys.exit("gpuslice: a task's image needs Python 3.9 or later")
+env = os.environ
+while True:
+    try:
+        with socket.socket(socket.AF_UNIX) as s:
+            s.connect(env["GPUSLICE_TASK_SOCKET"])
+            s.sendall(("GET /api/v1/blobs/%s HTTP/1.0\\r\\nAuthorization: Bearer %s\\r\\n\\r\\n"
+                       % (sys.argv[1], env["GPUSLICE_TASK_TOKEN"])).encode())
+            answer = json.loads(s.makefile("rb").read().partition(b"\\r\\n\\r\\n")[2])
+        break
+    except (OSError, ValueError):
+        time.sleep(0.2)
+folder = env["GPUSLICE_SCRATCH"] + "/.gpuslice/sdk/gpuslice/"
+os.makedirs(folder)
+for name, text in answer.get("files") or sys.exit("gpuslice: %s" % answer):
+    with open(folder + name, "w", encoding="utf-8") as file: file.write(text)
+os.execv(sys.executable, [sys.executable, folder + "_start.py", "image"] + sys.argv[2:])
+"""
+
+
+@functools.cache
+def _sdk() -> Content:
+    files = []
+    for name in sorted(os.listdir(SDK_FOLDER)):
+        if name.endswith(".py"):
+            with open(os.path.join(SDK_FOLDER, name), encoding="utf-8") as file:
+                files.append((name, file.read()))
+    return Content([json.dumps({"files": files}).encode()], "this package")
+
+
+@functools.lru_cache(maxsize=256)
+def _signature(function: Any, follow_wrapped: bool) -> inspect.Signature:
+    return inspect.signature(function, follow_wrapped=follow_wrapped)
+
+
+def named_arguments(task: Task[..., Any], args: Any, kwargs: Any) -> dict[str, Any]:
+    """The same whichever way they are passed. Raises TypeError as the call itself would."""
+    try:
+        try:
+            bound = _signature(task.func, True).bind(*args, **kwargs)
+        except TypeError:  # a decorator may supply some of them
+            bound = _signature(task.func, False).bind(*args, **kwargs)
+    except TypeError as error:
+        raise TypeError(f"{task.name}(): {error}") from None
+    defaults = {
+        name: parameter.default
+        for name, parameter in bound.signature.parameters.items()
+        if isinstance(parameter.default, (type(None), int, float, str))
+    }
+    return {**defaults, **bound.arguments}
+
+
+def _workload_fields(task: Task[..., Any], settings: dict[str, Any]) -> dict[str, Any]:
+    options = task._options
+    variables = {**options.get("env_vars", {}), **settings["env_vars"]}
+    name = f"{task._environment}.{options['short_name']}" if "short_name" in options else task.name
+    interruptible = settings["interruptible"]
+    return {
+        "name": re.sub(r"[^A-Za-z0-9._-]", "_", name)[:_MAX_NAME],
+        "suffix": True,
+        "resources": task.resources._document(),
+        "image": "none" if options["image"] == "auto" else options["image"],
+        "env": [to_text(f"{key}={value}") for key, value in sorted(variables.items())],
+        "retries": options["retries"].count if "retries" in options else 0,
+        "timeout_ms": options["timeout"]._milliseconds() if "timeout" in options else None,
+        "preemptible": options.get("interruptible") if interruptible is None else interruptible,
+        "auto_size": options.get("auto_size", task.resources.auto_size),
+    }
+
+
+def _cache_key(task: Task[..., Any], code: Code, inputs: dict[str, Any], fields: Any) -> str | None:
+    cache = task._options.get("cache")
+    if cache is None or cache.behavior == "disable":
+        return None
+    for name in cache.ignored_inputs:
+        if name not in inputs and name not in _signature(task.func, True).parameters:
+            raise ValueError(f"ignored_inputs names {name!r}, which {task.name} does not take.")
+    if cache.behavior == "override":
+        version = cache.version_override
+    else:
+        from ._version import version_of
+
+        version = version_of(code, task._address(), task.func), fields["image"], fields["env"]
+    counted = {name: digest for name, digest in inputs.items() if name not in cache.ignored_inputs}
+    return fingerprint((task.name, version, cache.salt, counted)).hex()
+
+
+def _input_digests(arguments: dict[str, Any], blob: str) -> dict[str, bytes | str]:
+    digests: dict[str, bytes | str] = {}
+    for name, value in arguments.items():
+        try:
+            digests[name] = fingerprint(value)
+        except RecursionError:
+            digests[name] = blob  # which may differ for equal values, but never the reverse
+    return digests
+
+
+class Call:
+    """A call whose arguments have been sent. `identity` is the same for any equal call."""
+
+    def __init__(
+        self,
+        client: Client,
+        code: Code,
+        settings: dict[str, Any],
+        task: Task[..., Any],
+        arguments: tuple[tuple[Any, ...], dict[str, Any]],
+        group: str = "",
+    ) -> None:
+        address, named = task._address(), named_arguments(task, *arguments)
+        self._client, self._name = client, task.name
+        self.fields = fields = _workload_fields(task, settings)
+        blobs = {code.digest}
+        sent = _values.send(client, (settings, *arguments), f"the arguments of {task.name}", blobs)
+        inputs = _input_digests(named, sent)
+        self.identity = fingerprint((address, group, fields, inputs))
+        cache_key = _cache_key(task, code, inputs, fields)
+
+        if fields["image"] == "none":
+            start = [settings["python"], os.path.join(settings["sdk"], "_start.py"), "host"]
+            # The worker goes to the submitter's folder itself, and does without if that has gone.
+            fields["working_dir"] = "/"
+        else:
+            blobs.add(_sdk().upload(client))
+            start = ["python3", "-c", _BOOTSTRAP, _sdk().digest]
+            fields["replace_entrypoint"] = True
+        fields["command"] = [to_text(word) for word in (*start, address, code.digest, sent)]
+        label = (group + task._options.get("short_name", task.name)).encode(errors="replace")
+        fields["task"] = {
+            "name": label[-_MAX_LABEL:].decode(errors="ignore"),
+            "cache_key": cache_key,
+            "blobs": sorted({*blobs, sent}),
+        }
+
+    def post(self, key: str) -> dict[str, Any]:
+        """Returns the workload, which may have finished already."""
+        self.fields["task"]["key"] = key
+        try:
+            workload: dict[str, Any] = self._client.call("POST", "workloads", self.fields)
+        except RefusedError as error:
+            error.args = (f"{self._name}: {error}",)
+            raise
+        return workload
