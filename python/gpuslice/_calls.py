@@ -104,24 +104,24 @@ def _cache_key(task: Task[..., Any], code: Code, inputs: dict[str, Any], fields:
     for name in cache.ignored_inputs:
         if name not in inputs and name not in _signature(task.func, True).parameters:
             raise ValueError(f"ignored_inputs names {name!r}, which {task.name} does not take.")
+    counted = {name: each for name, each in inputs.items() if name not in cache.ignored_inputs}
     if cache.behavior == "override":
         version = cache.version_override
     else:
         from ._version import version_of
 
-        version = version_of(code, task._address(), task.func), fields["image"], fields["env"]
-    counted = {name: digest for name, digest in inputs.items() if name not in cache.ignored_inputs}
+        passed = (address for _, addresses in counted.values() for address in addresses)
+        version = version_of(code, task._address(), passed), fields["image"], fields["env"]
     return fingerprint((task.name, version, cache.salt, counted)).hex()
 
 
-def _input_digests(arguments: dict[str, Any], blob: str) -> dict[str, bytes | str]:
-    digests: dict[str, bytes | str] = {}
-    for name, value in arguments.items():
-        try:
-            digests[name] = fingerprint(value)
-        except RecursionError:
-            digests[name] = blob  # which may differ for equal values, but never the reverse
-    return digests
+def _describe_input(value: object, blob: str) -> tuple[bytes | str, set[str]]:
+    """Its digest, and the names of the classes and functions in it."""
+    addresses: set[str] = set()
+    try:
+        return fingerprint(value, addresses), addresses
+    except RecursionError:
+        return blob, addresses  # which may differ for equal values, but never the reverse
 
 
 class Call:
@@ -141,7 +141,7 @@ class Call:
         self.fields = fields = _workload_fields(task, settings)
         blobs = {code.digest}
         sent = _values.send(client, (settings, *arguments), f"the arguments of {task.name}", blobs)
-        inputs = _input_digests(named, sent)
+        inputs = {name: _describe_input(value, sent) for name, value in named.items()}
         self.identity = fingerprint((address, group, fields, inputs))
         cache_key = _cache_key(task, code, inputs, fields)
 

@@ -25,7 +25,7 @@ class Code:
     ) -> None:
         self.digest, self.manifest, self.folder = digest, manifest, folder
         self._sources = sources
-        self.versions: dict[str, bytes] = {}  # of cached tasks, by their address
+        self.versions: dict[frozenset[str], bytes] = {}  # of cached tasks
 
     def read(self, relative: str) -> bytes | None:
         if self._sources is not None:

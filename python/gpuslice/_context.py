@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import os
+import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -29,9 +30,10 @@ class Worker:
 
 # In a worker: the run's source, from before the task's module is imported.
 code: Code | None = None
-# In a worker: set while that module is imported, and once the function is called.
-importing = False
+# In a worker: set once the function is called.
 current: Worker | None = None
+# Set while `gpuslice run` imports a file to find its tasks.
+finding_tasks = False
 
 _group = contextvars.ContextVar("gpuslice.group", default="")
 
@@ -43,6 +45,16 @@ def _leave_run() -> None:
 
 
 os.register_at_fork(after_in_child=_leave_run)
+
+
+def is_importing() -> bool:
+    """Whether the caller is the top level of a module that we, or a task, are importing."""
+    if code is None:
+        return finding_tasks
+    frame: Any = sys._getframe()
+    while frame and not frame.f_code.co_filename.startswith("<frozen importlib."):
+        frame = frame.f_back
+    return frame is not None or current is None
 
 
 def group_path(inner: str | None = None) -> str:

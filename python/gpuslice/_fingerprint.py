@@ -15,6 +15,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ._names import portable_module
+from ._task import Task
 from ._values import PROTOCOL
 from .io import _Stored
 
@@ -24,9 +25,12 @@ _STRIDE = 1 << 14
 _MAX_CYCLES = 1 << 18  # the paths through a dense graph are too many to walk
 
 
-def fingerprint(value: object) -> bytes:
-    """Raises RecursionError for a value that is too deep or too tangled."""
-    return _Walk().digest(value)
+def fingerprint(value: object, code: set[str] | None = None) -> bytes:
+    """Classes, functions and tasks count by their names, which are added to `code`.
+
+    Raises RecursionError for a value that is too deep or too tangled.
+    """
+    return _Walk(set() if code is None else code).digest(value)
 
 
 def _hash(kind: str, pieces: Iterable[Any]) -> bytes:
@@ -41,7 +45,8 @@ def _text_length(items: Iterable[object]) -> int:
 
 
 class _Walk:
-    def __init__(self) -> None:
+    def __init__(self, code: set[str]) -> None:
+        self._code = code
         self._depths: dict[int, int] = {}  # of the objects that are being walked
         self._known: dict[int, tuple[bytes, object]] = {}  # the object keeps its id taken
         self._cycles = self._steps = 0
@@ -84,7 +89,10 @@ class _Walk:
             head = self.digest((kind, getattr(value, "__dict__", None)))
             return _hash("set", [head, *sorted(map(self.digest, value))])
         if isinstance(value, (type, types.FunctionType)):
-            return _hash(f"global {portable_module(value.__module__)} {value.__qualname__}", [])
+            self._code.add(address := f"{portable_module(value.__module__)}:{value.__qualname__}")
+            return _hash(f"global {address}", [])
+        if isinstance(value, Task):
+            self._code.add(value._address())
         if isinstance(value, _Stored):
             return _hash(kind.__name__, [self.digest(value._identity())])
         reducer: Any = copyreg.dispatch_table.get(kind)

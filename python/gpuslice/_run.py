@@ -180,6 +180,14 @@ def _inheritance() -> dict[str, Any]:
     }
 
 
+def _refuse_during_import() -> None:
+    if _context.is_importing():
+        raise TaskImportError(
+            "run() is called while the script is imported, which every task does as it starts. "
+            'Put the call under `if __name__ == "__main__":`.'
+        )
+
+
 class _Start:
     """Starts a task with these arguments, and returns at once."""
 
@@ -201,11 +209,7 @@ class _Start:
             raise TypeError(
                 f"run takes a task and then its arguments, as in run(train, 0.1), not {task!r}."
             )
-        if _context.importing:
-            raise TaskImportError(
-                "run() is called while the script is imported, which every task does as it starts. "
-                'Put the call under `if __name__ == "__main__":`.'
-            )
+        _refuse_during_import()
         if self._options.get("mode") == "local":
             return self._run_here(task, args, kwargs)
         from . import _client
@@ -225,6 +229,7 @@ class _Start:
     async def aio(self, task: Task[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Run[T]: ...
 
     async def aio(self, task: Any, /, *args: Any, **kwargs: Any) -> Run[Any]:
+        _refuse_during_import()  # which the thread could not tell from its own stack
         return await in_thread(functools.partial(self, task, *args, **kwargs))
 
     def _run_here(self, task: Task[..., Any], args: Any, kwargs: Any) -> Run[Any]:

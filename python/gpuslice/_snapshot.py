@@ -147,7 +147,9 @@ def _select(module: str, root_dir: str | None) -> tuple[_Selection, list[str]]:
     own = _file_of(sys.modules[module])
     if own and not os.path.isfile(own):
         raise SerializationError(f"{own} has gone since it was imported, so it cannot be sent.")
-    starts = {name: _file_of(sys.modules[name]) for name in (module, "__main__")}
+    # A __main__ such as bin/pytest is a tool, and its folder none of the user's.
+    script = _file_of(sys.modules["__main__"]) or ""
+    starts = {"__main__": script if script.endswith(".py") else None, module: own}
     roots = [_import_root(name, path) for name, path in starts.items() if path]
     selection = _Selection([*roots, *([root_dir] if root_dir else map(_project_of, roots))])
     search_path = [os.path.realpath(entry) for entry in sys.path if isinstance(entry, str)]
@@ -155,8 +157,9 @@ def _select(module: str, root_dir: str | None) -> tuple[_Selection, list[str]]:
         if selection.is_local(path):
             selection.add_file(path)
             # An editable install may import from a folder that is not on sys.path.
-            if name.rpartition(".")[2] in path and selection.is_local(_import_root(name, path)):
-                roots.append(_import_root(name, path))
+            root = _import_root(name, path)
+            if path.startswith(os.path.join(root, *name.split("."))) and selection.is_local(root):
+                roots.append(root)
     search_path = list(dict.fromkeys([*search_path, *roots]))
     for folder in filter(selection.is_local, search_path):
         if os.path.isdir(folder):

@@ -7,14 +7,15 @@ covers lazy imports, and is the same in every process. docs/python.md says what 
 from __future__ import annotations
 
 import ast
+import inspect
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ._code import Code
 from ._fingerprint import fingerprint
-from ._names import SCRIPT
+from ._names import SCRIPT, import_portable
 
-_EVERYTHING = "*"
+_EVERYTHING, _ONLY_EFFECTS = "*", ""
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
@@ -103,6 +104,8 @@ class _Reach:
         self._queue.append((module, name))
         while self._queue:
             module, name = self._queue.pop()
+            if "." in module:  # importing it runs its package
+                self._queue.append((module.rpartition(".")[0], _ONLY_EFFECTS))
             found = self._find(module)
             if found is None or name in found.wanted:
                 continue
@@ -145,19 +148,20 @@ class _Reach:
                     self._queue += [(origin, alias.name), (f"{origin}.{alias.name}", _EVERYTHING)]
 
 
-def version_of(code: Code, address: str, function: object) -> bytes:
-    if address not in code.versions:
-        module, _, name = address.rpartition(":")
+def version_of(code: Code, address: str, passed: Iterable[str] = ()) -> bytes:
+    """Of the task at `address`, and of the classes and functions that are passed to it."""
+    addresses = frozenset([address, *passed])
+    if addresses not in code.versions:
         reach = _Reach(code)
-        reach.explore(module, name.partition(".")[0])
+        for module, _, name in (each.rpartition(":") for each in addresses):
+            reach.explore(module, name.partition(".")[0])
         text = {
             key: [ast.dump(each.statements[index]) for index in sorted(each.reached)]
             for key, each in reach.modules.items()
             if each is not None and each.reached
         }
-        if module not in text:  # it is installed, and does not travel
-            import inspect
-
-            text[module] = [inspect.getsource(inspect.getmodule(function))]  # type: ignore[arg-type]
-        code.versions[address] = fingerprint((text, code.manifest["data"]))
-    return code.versions[address]
+        own = address.rpartition(":")[0]
+        if own not in text:  # it is installed, and does not travel
+            text[own] = [inspect.getsource(import_portable(own))]
+        code.versions[addresses] = fingerprint((text, code.manifest["data"]))
+    return code.versions[addresses]

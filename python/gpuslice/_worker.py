@@ -37,10 +37,8 @@ def _enter_code(client: _client.Client, digest: str, on_host: bool) -> None:
 
 
 def _call(client: _client.Client, address: str, inputs: str) -> Any:
-    _context.importing = True
     function = find_function(address)
     settings, args, kwargs = _values.fetch(client, inputs, f"the arguments of {address}")
-    _context.importing = False
     _context.current = _context.Worker(settings)
     return finish(function(*args, **kwargs))
 

@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 import textwrap
 
@@ -6,6 +7,9 @@ import pytest
 
 from e2e.conftest import gate, gs, machine  # noqa: F401 (fixtures)
 from support import PARTS, eventually
+
+# Another version of Python can run the pipelines.
+PYTHON = os.environ.get("GPUSLICE_PYTHON", sys.executable)
 
 HEAD = """\
 import os, sys, time
@@ -36,7 +40,7 @@ class Project:
         server.env |= {
             "GPUSLICE_PROGRAM": str(server.program),
             "PYTHONDONTWRITEBYTECODE": "",
-            "GPUSLICE_PYTHON": sys.executable,
+            "GPUSLICE_PYTHON": PYTHON,
             "PYTHONPATH": str(PARTS / "python"),
         }
 
@@ -53,10 +57,10 @@ class Project:
         )
 
     def python(self, *arguments, **options):
-        return self.gs(*arguments, **{"program": sys.executable, "cwd": self.folder} | options)
+        return self.gs(*arguments, **{"program": PYTHON, "cwd": self.folder} | options)
 
     def start(self, *arguments, **options):
-        return self.gs.start(*arguments, program=sys.executable, cwd=self.folder, **options)
+        return self.gs.start(*arguments, program=PYTHON, cwd=self.folder, **options)
 
     def run(self, *text, **options):
         """Writes a script, runs it, and returns what it printed."""

@@ -41,10 +41,10 @@ if __name__ == "__main__":
 }
 
 
-def version(old="", new=""):
+def version(old="", new="", *passed):
     sources = {path: text.replace(old, new).encode() for path, text in SOURCES.items()}
     assert not old or any(old in text for text in SOURCES.values())
-    return version_of(Code("", {"path": ["."], "data": ""}, sources=sources), "flow:main", None)
+    return version_of(Code("", {"path": ["."], "data": ""}, sources=sources), "flow:main", passed)
 
 
 @pytest.mark.parametrize("old", ["= 2,", "= 5", " 6", " 7", " 9", "10", "11", "13", "15", "16"])
@@ -57,18 +57,26 @@ def test_other_edits_do_not(old):
     assert version(old, old + "9") == version() == version("# a comment", "\n")
 
 
+def test_so_does_an_edit_of_a_function_that_is_passed_to_it():
+    assert version(" 8", " 99", "flow:stranger") != version("", "", "flow:stranger")
+
+
 def test_hits_and_misses(project):
     text = """
-        from helper import OFFSET
+        from helper import OFFSET, step
         env = env.clone_with("e", include=["table.txt"])
 
         @env.task(cache=flyte.Cache("auto", ignored_inputs="verbose"))
-        def add(names, file, extra=0, verbose=False):
-            return len(names) + len(open(file).read()) + extra + OFFSET
+        def add(names, file, step, extra=0, verbose=False):
+            return len(names) + len(open(file).read()) + extra + OFFSET + step()
     """
-    main = "print(flyte.run(add, set('abcdef'), File('in'), **eval(sys.argv[1])).result())"
+    main = "print(flyte.run(add, set('abcdef'), File('in'), step, **eval(sys.argv[1])).result())"
     script = project.flow(text, main)
-    for name, content in ("helper.py", "OFFSET = 0"), ("in", "x"), ("table.txt", ""):
+    for name, content in (
+        ("helper.py", "OFFSET = 0\ndef step(): return 0"),
+        ("in", "x"),
+        ("table.txt", ""),
+    ):
         project.write(name, content)
 
     def call(**arguments):
@@ -81,13 +89,15 @@ def test_hits_and_misses(project):
     assert call(extra=1) == (8, False)
     project.write("in", "xyz")
     assert call() == (9, False)
-    project.write("helper.py", "OFFSET = 100")
+    project.write("helper.py", "OFFSET = 50\ndef step(): return 0")
+    assert call() == (59, False)
+    project.write("helper.py", "OFFSET = 50\ndef step(): return 50")
     assert call() == (109, False)
     project.write("table.txt", "new")
     assert call() == (109, False)
     # The key is the same from the command line, where the script is not __main__.
     project.flow(
-        f"{text}\n        @env.task\n        def main(): return add(set('fedcba'), File('in'))"
+        f"{text}\n        @env.task\n        def main(): return add(set('fedcba'), File('in'), step)"
     )
     assert project.cli(script, "main").stdout == "109\n"
     assert project.tasks()[-1]["reason"] == "Cached"

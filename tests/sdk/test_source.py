@@ -76,6 +76,14 @@ def test_a_script_without_a_guard_does_not_recurse(project):
     assert [(each["state"], each["attempt"]) for each in project.tasks()] == [("Failed", 1)]
 
 
+def test_nor_does_one_that_a_task_imports_later(project):
+    project.flow("@env.task\ndef main(): import driver")
+    start = "asyncio.run(gpuslice.run.aio(flow.main)).result()"
+    project.write("driver.py", f"import asyncio, gpuslice, flow\n{start}")
+    assert "TaskImportError" in project.python("driver.py", status=1).stderr
+    assert project.states() == ["Failed"]
+
+
 def test_a_task_that_cannot_be_imported_says_why(project):
     main = """
         def make():

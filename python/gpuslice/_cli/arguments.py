@@ -58,7 +58,8 @@ def _is_structured(kind: Any) -> bool:
     base = typing.get_origin(kind) or kind
     if _is_a(base, (str, bytes, enum.Enum)):
         return False
-    return dataclasses.is_dataclass(base) or _is_a(base, collections.abc.Iterable)
+    holds_items = _is_a(base, collections.abc.Collection) or base is collections.abc.Iterable
+    return holds_items or dataclasses.is_dataclass(base)
 
 
 def _from_union(kinds: tuple[Any, ...], value: Any, convert: Any) -> Any:
@@ -74,6 +75,7 @@ def _from_union(kinds: tuple[Any, ...], value: Any, convert: Any) -> Any:
 
 def from_text(kind: Any, text: str) -> Any:
     """Raises ValueError with what was expected."""
+    kind = getattr(kind, "__supertype__", kind)  # of a NewType
     base, inner = typing.get_origin(kind) or kind, typing.get_args(kind)
     if base in _UNIONS:
         optional = type(None) in inner and text in ("None", "null")
@@ -190,7 +192,8 @@ class Parameters:
     def _kind_of(self, parameter: inspect.Parameter) -> Any:
         if parameter.annotation is not _EMPTY:
             return _resolve(parameter.annotation, self._task.func.__module__)
-        return Any if parameter.default in (None, _EMPTY) else type(parameter.default)
+        default = parameter.default
+        return Any if default is None or default is _EMPTY else type(default)
 
     def takes(self, flag: str) -> bool:
         return flag.startswith("--") and self._name_of(flag) is not None

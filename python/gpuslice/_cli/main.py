@@ -81,14 +81,14 @@ def _import(file: str) -> dict[str, Task[..., Any]]:
             folder = os.path.join(folder, package)
             break
         packages.append(package)
-    sys.argv[:], _context.importing = [file], True
+    sys.argv[:], _context.finding_tasks = [file], True
     with contextlib.redirect_stdout(sys.stderr):
         if packages:  # so that its relative imports work
             sys.path.insert(0, folder)
             module = _names.import_portable(".".join([*reversed(packages), name]))
         else:
             module = _names.import_file(_names.SCRIPT if name in sys.modules else name, path)
-    _context.importing = False
+    _context.finding_tasks = False
     return {name: value for name, value in vars(module).items() if isinstance(value, Task)}
 
 

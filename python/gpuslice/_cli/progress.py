@@ -114,9 +114,9 @@ class Progress:
         answer = self._client.call("GET", f"workloads/{self._root_id}/tree{since}")
         self._now_ms, changed = answer["now_ms"], False
         news = [(self._tree.update(row), row) for row in answer["tasks"]]
-        # A parent ends after its children, so it is told of after them.
-        ending = {row["id"] for _, row in news if row["state"] in FINAL_STATES} & {self._root_id}
-        for before, row in sorted(news, key=lambda pair: pair[1]["id"] in ending):
+        # In the order in which it happened, so that a parent's end comes after its children's.
+        news.sort(key=lambda pair: pair[1]["finished_at"] or pair[1]["created_at"])
+        for before, row in news:
             if before is not None and before["state"] in FINAL_STATES:
                 continue
             differs = before is None or any(before[x] != row[x] for x in ("state", "attempt"))
