@@ -1,18 +1,34 @@
 /* Finding tasks that can never start, because of what is held by tasks that wait for them.
  *
  * A waiting task keeps what it has until its children end. One whose children can all end is struck
- * off the list of those that stay, which may make room for more. Whoever is left waits for ever. */
+ * off the list of those that stay, which may make room for more, and so is one at the gate whose
+ * cards can come free. Whoever is left waits for ever. */
 #include "base/clock.h"
 #include "control/private.h"
 
 #include <inttypes.h>
 
-struct stayers {
-    struct ticket **tickets;
-    size_t count;
-};
+/* What would not fit beside nobody waits for hardware, or for an admin. */
+static bool could_start(const struct control *control, const struct live *live,
+                        struct stayers stayers)
+{
+    return scheduler_fits_beside(control->scheduler, &live->ticket, stayers) ||
+           !scheduler_fits_beside(control->scheduler, &live->ticket, (struct stayers){0});
+}
 
-/* Marks the parents of the children that cannot end, and gives the latest that cannot start. */
+static bool could_pass_gate(const struct control *control, const struct live *live,
+                            struct stayers stayers)
+{
+    struct member cards = waiting_gpus_due(live);
+
+    return scheduler_has_room_beside(control->scheduler, &live->ticket, cards, stayers) ||
+           !scheduler_has_room_beside(control->scheduler, &live->ticket, cards,
+                                      (struct stayers){0});
+}
+
+/* Marks those that cannot end, and gives the latest child that cannot start. Every deadlock has
+ * one: whoever keeps a task at the gate took those cards later than that task's ancestors took
+ * theirs, so tasks that have all started cannot wait in a circle. */
 static struct live *mark_stuck(const struct control *control, struct stayers stayers)
 {
     const struct line *judged = NULL;
@@ -24,14 +40,12 @@ static struct live *mark_stuck(const struct control *control, struct stayers sta
         const struct ticket *ticket = &live->ticket;
         bool waits = parent && parent->stays && ticket->place == TICKET_WAITING;
 
-        /* What would not fit beside nobody waits for hardware, or for an admin. */
         if (waits && ticket->line != judged)
-            fits =
-                scheduler_fits_beside(control->scheduler, ticket, stayers.tickets, stayers.count) ||
-                !scheduler_fits_beside(control->scheduler, ticket, NULL, 0);
+            fits = could_start(control, live, stayers);
         judged = waits ? ticket->line : judged;
         latest = waits && !fits ? live : latest;
-        live->is_stuck = false;
+        live->is_stuck =
+            live->stays && !live->n_children && !could_pass_gate(control, live, stayers);
         if (parent)
             parent->is_stuck |= live->stays || (waits && !fits);
     }
@@ -89,7 +103,7 @@ bool deadlock_break(struct control *control)
     for (size_t i = 0; i < control->n_live; i++) {
         struct live *live = control->live[i];
 
-        live->stays = live->n_children && live->ticket.place == TICKET_RUNNING &&
+        live->stays = (live->n_children || live->at_gate) && live->ticket.place == TICKET_RUNNING &&
                       !workload_is_stopping(live->workload);
         if (live->stays)
             tickets[stayers.count++] = &live->ticket;

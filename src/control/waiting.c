@@ -97,8 +97,7 @@ static void give_back(struct control *control, struct live *live)
     note_change(control, live);
 }
 
-/* These borrow from the full member. */
-static struct member gpus_due(const struct live *live)
+struct member waiting_gpus_due(const struct live *live)
 {
     return (struct member){full_of(live)->node, .gpus = full_of(live)->gpus,
                            .n_gpus = full_of(live)->n_gpus};
@@ -145,6 +144,7 @@ static bool take(struct control *control, struct live *live, const struct member
     usage_settle_up(control, live);
     change_bookings(control, live, part, 1);
     live->workload->within_quota = allowance == WITHIN_QUOTA;
+    live->at_gate &= !part->n_gpus;
     note_change(control, live);
     return true;
 }
@@ -227,10 +227,11 @@ static void reclaim_cards(struct control *control, const struct live *live,
     }
 }
 
-/* Room is not kept behind a task that itself waits: its children may need that very room. */
+/* Room is not kept behind a task that itself waits: its children may need that very room. They may
+ * also need the CPU and memory of one that stands at the gate meanwhile. */
 static void take_back(struct control *control, struct live *live)
 {
-    struct member cards = gpus_due(live), host = host_due(live);
+    struct member cards = waiting_gpus_due(live), host = host_due(live);
     bool stuck = false;
 
     if (gpus_are_away(live) &&
@@ -238,15 +239,17 @@ static void take_back(struct control *control, struct live *live)
         !take(control, live, &cards)) {
         enum allowance allowance = ask_project(control, live, &cards);
 
-        stuck = has_waiting_tenant(control, &cards);
+        stuck = allowance == BEYOND_LIMIT || has_waiting_tenant(control, &cards);
         if (live->at_gate && allowance == WITHIN_QUOTA)
             reclaim_cards(control, live, &cards);
         live->keeps_cards = !stuck;
     }
     if (live->n_children)
         return;
-    if ((host.cpu_millis || host.memory_bytes) && !take(control, live, &host))
-        live->keeps_host = !(stuck && live->at_gate);
+    if (stuck && live->at_gate)
+        give_back(control, live);
+    else if ((host.cpu_millis || host.memory_bytes) && !take(control, live, &host))
+        live->keeps_host = true;
     else if (!gpus_are_away(live))
         task_forget_full(&live->workload->task);
 }
@@ -294,7 +297,7 @@ void waiting_on_timer(evutil_socket_t fd, short what, void *control)
 
 static void keep_room(struct control *control, const struct live *live)
 {
-    struct member cards = gpus_due(live), host = host_due(live);
+    struct member cards = waiting_gpus_due(live), host = host_due(live);
 
     if (live->keeps_cards)
         scheduler_keep_room(control->scheduler, &live->ticket, &cards);
@@ -314,9 +317,13 @@ void waiting_balance(struct control *control)
     for (size_t i = control->n_live; i--;)
         if (full_of(control->live[i]) && can_change(control->live[i]))
             take_back(control, control->live[i]);
-    for (size_t i = 0; i < control->n_live; i++)
-        if (full_of(control->live[i]))
-            keep_room(control, control->live[i]);
+    for (size_t i = 0; i < control->n_live; i++) {
+        struct live *live = control->live[i];
+
+        live->ticket.waits_for_others = live->n_children || gpus_are_away(live);
+        if (full_of(live))
+            keep_room(control, live);
+    }
 }
 
 void waiting_note_reading(struct control *control, const struct live *live)

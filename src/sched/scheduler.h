@@ -27,9 +27,11 @@ struct turn {
     bool behind_service; /* one of those in its held room may never end */
 };
 
-/* Starts zeroed but for the workload, and must not move. The rest is the scheduler's. */
+/* Starts zeroed but for the workload, and must not move. All but the first two fields are the
+ * scheduler's. */
 struct ticket {
     struct workload *workload;
+    bool waits_for_others; /* it runs, but cannot end until others have run */
 
     enum ticket_place place;
     TAILQ_ENTRY(ticket) link; /* in its line, among the claims, or in one of its team's lists */
@@ -93,9 +95,16 @@ void scheduler_keep_room(struct scheduler *scheduler, const struct ticket *ticke
                          const struct member *more);
 void scheduler_drop_kept_room(struct scheduler *scheduler);
 
-/* Whether a waiting ticket could start if nothing ran but these. */
+struct stayers {
+    struct ticket **tickets;
+    size_t count;
+};
+
+/* If nothing ran but these: whether a waiting ticket could start, or a running one have more. */
 bool scheduler_fits_beside(const struct scheduler *scheduler, const struct ticket *ticket,
-                           struct ticket *const *staying, size_t count);
+                           struct stayers stayers);
+bool scheduler_has_room_beside(const struct scheduler *scheduler, const struct ticket *ticket,
+                               struct member more, struct stayers stayers);
 
 /* Refuses a workload that its project would never let run. */
 int scheduler_admit(struct scheduler *scheduler, const struct workload *workload,

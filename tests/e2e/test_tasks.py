@@ -218,3 +218,41 @@ def test_a_token_is_its_tasks_alone(gs):
     parent.exit()
     gs.reach("pipeline", "Succeeded")
     assert gs.request("GET", "server", Authorization=f"Bearer {token}").status == 403
+
+
+def test_room_is_not_held_from_the_children_of_those_in_its_way(two, gate):
+    two.submit("first", "--gpu", "1", command=until(gate))
+    two.submit("big", "--gpu", "2")
+    parent = Task(two, "pipeline", {"gpu": 0.5})
+    parent.use_gpu()
+    gate.touch()
+    two.reach("first", "Succeeded")
+    assert parent.call("train", {"gpu": 0.5})["state"] != "Pending"
+
+
+def at_the_gate_behind_a_waiting_task(two, gate, blocked):
+    """Has another task take the card of `blocked`, and wait there."""
+    blocked.call("download", command=until(gate))
+    tenant = Task(two, "tenant", {"gpu": 1})
+    tenant.use_gpu()
+    gate.touch()
+    two.reach("blocked", "Running", reason="WaitingForGPU")
+    blocked.use_gpu_meanwhile()
+    return tenant
+
+
+def test_a_task_at_the_gate_leaves_its_cpu_to_those_that_it_waits_for(two, gate):
+    blocked = Task(two, "blocked", {"gpu": 2, "cpu": 1})
+    tenant = at_the_gate_behind_a_waiting_task(two, gate, blocked)
+    tenant.call("wide", {"cpu": 8}, ["true"])
+    two.reach("wide", "Succeeded")
+    tenant.exit()
+    assert eventually(lambda: blocked.eval("results")) == [0]
+
+
+def test_a_deadlock_through_a_task_at_the_gate(two, gate):
+    top = Task(two, "top", {"gpu": 1})
+    top.use_gpu()
+    tenant = at_the_gate_behind_a_waiting_task(two, gate, Task(top, "blocked", {"gpu": 1}))
+    tenant.call("train", {"gpu": 1})
+    two.reach("train", "Failed", reason="Deadlock")

@@ -5,7 +5,8 @@
  * there before it, and for one round of those that came after.
  *
  * A service may never end, and room that was held behind it would then stand idle for ever. So
- * while one is in the way, the room is held only from further services. */
+ * while one is in the way, the room is held only from further services. The same goes for a task
+ * that waits for others, which may need that very room. */
 #include "sched/queue/private.h"
 
 /* For one that is overdue, that is everybody who has started since its wait was counted. */
@@ -26,15 +27,20 @@ static bool is_passer(const struct search *search, const struct ticket *ticket)
     return has_passed(ticket, search->seeker);
 }
 
+static bool ends_by_itself(const struct ticket *ticket)
+{
+    return !is_service(ticket) && !ticket->waits_for_others;
+}
+
 static bool is_passer_that_ends(const struct search *search, const struct ticket *ticket)
 {
-    return !is_service(ticket) && is_passer(search, ticket);
+    return ends_by_itself(ticket) && is_passer(search, ticket);
 }
 
 /* Nothing says when a job will end, so the guess is that the older do so sooner. */
 static struct price price_of(const struct search *search, const struct ticket *ticket)
 {
-    return (struct price){1, is_service(ticket),
+    return (struct price){1, !ends_by_itself(ticket),
                           (double)(workload_attempt(ticket->workload)->placed_ms - search->now_ms)};
 }
 
@@ -51,9 +57,10 @@ static void add_passers(struct passers *passers, const struct tickets *tickets,
     TAILQ_FOREACH(ticket, tickets, link) {
         if (!has_passed(ticket, waiting))
             continue;
-        amounts_add(&passers->covered, ticket->charge, ticket->covered);
+        amounts_add(&passers->covered, ticket->charge,
+                    ticket->covered && !ticket->waits_for_others);
         amounts_add(&passers->all, ticket->charge, 1);
-        amounts_add(&passers->that_end, ticket->charge, !is_service(ticket));
+        amounts_add(&passers->that_end, ticket->charge, ends_by_itself(ticket));
     }
 }
 

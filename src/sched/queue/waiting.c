@@ -23,54 +23,19 @@ static struct node empty_copy(const struct node *node, struct mig_card *cards)
     return copy;
 }
 
-static bool fits_on(const struct cluster *cluster, const struct node *node,
-                    const struct resources *resources, struct ticket *const *staying, size_t count)
+static struct node copy_with_only(const struct cluster *cluster, const struct node *node,
+                                  struct stayers stayers, struct mig_card *cards)
 {
-    auto_free struct mig_card *cards = xreallocarray(NULL, node->n_gpus + 1, sizeof(*cards));
     struct node copy = empty_copy(node, cards);
 
-    for (size_t i = 0; i < count; i++) {
-        const struct attempt *attempt = workload_attempt(staying[i]->workload);
+    for (size_t i = 0; i < stayers.count; i++) {
+        const struct attempt *attempt = workload_attempt(stayers.tickets[i]->workload);
 
         for (size_t rank = 0; rank < attempt->n_members; rank++)
             if (cluster_node(cluster, attempt->members[rank].node) == node)
                 node_count(&copy, &attempt->members[rank], 1);
     }
-
-    bool fits = fit_node_now(&copy, resources);
-
-    free(copy.gpus);
-    free(copy.booked_ports);
-    return fits;
-}
-
-static bool project_has_room(const struct ticket *ticket, struct ticket *const *staying,
-                             size_t count)
-{
-    const struct team *team = ticket->user->team;
-    struct amounts use = {0}, covered = {0};
-
-    for (size_t i = 0; i < count; i++) {
-        amounts_add(&use, staying[i]->charge, staying[i]->user->team == team);
-        amounts_add(&covered, staying[i]->charge,
-                    staying[i]->user->team == team && staying[i]->covered);
-    }
-    return team_beyond_limit(team, use, ticket->charge) == N_RESOURCES &&
-           (!spec_needs_quota(&ticket->workload->spec) ||
-            team_beyond_quota(team, covered, ticket->charge) == N_RESOURCES);
-}
-
-bool scheduler_fits_beside(const struct scheduler *scheduler, const struct ticket *ticket,
-                           struct ticket *const *staying, size_t count)
-{
-    const struct cluster *cluster = scheduler->cluster;
-    const struct resources *resources = ticket_resources(ticket);
-    int64_t n_lacking = resources_nodes(resources);
-
-    for (size_t i = 0; i < cluster->n_nodes && n_lacking; i++)
-        n_lacking -= fit_node_allows(&cluster->nodes[i], resources) &&
-                     fits_on(cluster, &cluster->nodes[i], resources, staying, count);
-    return !n_lacking && project_has_room(ticket, staying, count);
+    return copy;
 }
 
 static bool is_free(const struct gpu *gpu, const struct booking *booking)
@@ -86,14 +51,8 @@ static bool is_free(const struct gpu *gpu, const struct booking *booking)
     return false;
 }
 
-bool scheduler_has_room(struct scheduler *scheduler, const struct member *more)
+static bool node_has_room(const struct node *node, const struct member *more)
 {
-    const struct node *node = cluster_node(scheduler->cluster, more->node);
-
-    if (!node)
-        return false;
-    scheduler_count_claims(scheduler, 1);
-
     bool fits =
         more->cpu_millis <= fit_free_cpu(node) && more->memory_bytes <= fit_free_memory(node);
 
@@ -103,6 +62,73 @@ bool scheduler_has_room(struct scheduler *scheduler, const struct member *more)
 
         fits &= gpu && is_free(gpu, booking);
     }
+    return fits;
+}
+
+/* Of `more` if that is given, and else of the request. */
+static bool fits_on(const struct cluster *cluster, const struct node *node,
+                    const struct resources *resources, const struct member *more,
+                    struct stayers stayers)
+{
+    auto_free struct mig_card *cards = xreallocarray(NULL, node->n_gpus + 1, sizeof(*cards));
+    struct node copy = copy_with_only(cluster, node, stayers, cards);
+    bool fits = more ? node_has_room(&copy, more) : fit_node_now(&copy, resources);
+
+    free(copy.gpus);
+    free(copy.booked_ports);
+    return fits;
+}
+
+static bool project_has_room(const struct ticket *ticket, struct amounts charge,
+                             struct stayers stayers)
+{
+    const struct team *team = ticket->user->team;
+    struct amounts use = {0}, covered = {0};
+
+    for (size_t i = 0; i < stayers.count; i++) {
+        const struct ticket *other = stayers.tickets[i];
+
+        amounts_add(&use, other->charge, other->user->team == team);
+        amounts_add(&covered, other->charge, other->user->team == team && other->covered);
+    }
+    return team_beyond_limit(team, use, charge) == N_RESOURCES &&
+           (!spec_needs_quota(&ticket->workload->spec) ||
+            team_beyond_quota(team, covered, charge) == N_RESOURCES);
+}
+
+bool scheduler_fits_beside(const struct scheduler *scheduler, const struct ticket *ticket,
+                           struct stayers stayers)
+{
+    const struct cluster *cluster = scheduler->cluster;
+    const struct resources *resources = ticket_resources(ticket);
+    int64_t n_lacking = resources_nodes(resources);
+
+    for (size_t i = 0; i < cluster->n_nodes && n_lacking; i++)
+        n_lacking -= fit_node_allows(&cluster->nodes[i], resources) &&
+                     fits_on(cluster, &cluster->nodes[i], resources, NULL, stayers);
+    return !n_lacking && project_has_room(ticket, ticket->charge, stayers);
+}
+
+bool scheduler_has_room_beside(const struct scheduler *scheduler, const struct ticket *ticket,
+                               struct member more, struct stayers stayers)
+{
+    const struct node *node = cluster_node(scheduler->cluster, more.node);
+    struct attempt added = {.members = &more, .n_members = 1};
+
+    return node && fits_on(scheduler->cluster, node, NULL, &more, stayers) &&
+           project_has_room(ticket, charge_of_attempt(ticket->workload, &added), stayers);
+}
+
+bool scheduler_has_room(struct scheduler *scheduler, const struct member *more)
+{
+    const struct node *node = cluster_node(scheduler->cluster, more->node);
+
+    if (!node)
+        return false;
+    scheduler_count_claims(scheduler, 1);
+
+    bool fits = node_has_room(node, more);
+
     scheduler_count_claims(scheduler, -1);
     return fits;
 }
