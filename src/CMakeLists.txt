@@ -58,8 +58,16 @@ if(GPUSLICE_SANITIZE)
   target_link_options(gpuslice_base PUBLIC ${sanitizers})
 endif()
 
-add_executable(gpuslice main/main.c main/server.c)
+add_executable(gpuslice main/listener.c main/main.c main/server.c)
 target_link_libraries(gpuslice PRIVATE gpuslice_api gpuslice_cli)
 set_target_properties(gpuslice PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_dependencies(gpuslice preload simcuda simnvml)
 install(TARGETS gpuslice RUNTIME DESTINATION bin)
+
+# Always the system's own, so that it gets the system's security updates.
+find_package(OpenSSL 1.1.1 REQUIRED)
+add_executable(gpuslice-tls tls/connect.c tls/main.c tls/relay.c tls/serve.c)
+target_link_libraries(gpuslice-tls PRIVATE gpuslice_base OpenSSL::SSL Threads::Threads)
+set_target_properties(gpuslice-tls PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${GPUSLICE_PARTS_DIR})
+add_dependencies(gpuslice gpuslice-tls)
+install(TARGETS gpuslice-tls RUNTIME DESTINATION lib/gpuslice)

@@ -25,6 +25,7 @@ USES = {
     "api": ["control", "webhook", "model"],
     "probe": ["model"],
     "cli": ["sched", "sizing", "probe"],
+    "tls": ["base", "abi"],
     "main": ["api", "cli"],
     "preload": ["abi"],
     "simgpu": ["abi"],

@@ -24,7 +24,7 @@ SDK_FOLDER = os.path.dirname(os.path.abspath(__file__))
 _MAX_NAME = 50  # of 63, which leaves room for the suffix
 _MAX_LABEL = 200
 
-# For an image, which need not have this package: fetch it, and go on as _start.py would.
+# Where this package may be missing: fetch it, and go on as _start.py would.
 _BOOTSTRAP = """\
 import json, os, socket, sys, time
 if sys.version_info < (3, 9): sys.exit("gpuslice: a task's image needs Python 3.9 or later")
@@ -32,9 +32,9 @@ env = os.environ
 while True:
     try:
         with socket.socket(socket.AF_UNIX) as s:
-            s.connect(env["GPUSLICE_TASK_SOCKET"])
+            s.connect(env["GPUSLICE_JOB_SOCKET"])
             s.sendall(("GET /api/v1/blobs/%s HTTP/1.0\\r\\nAuthorization: Bearer %s\\r\\n\\r\\n"
-                       % (sys.argv[1], env["GPUSLICE_TASK_TOKEN"])).encode())
+                       % (sys.argv[1], env["GPUSLICE_JOB_TOKEN"])).encode())
             answer = json.loads(s.makefile("rb").read().partition(b"\\r\\n\\r\\n")[2])
         break
     except (OSError, ValueError):
@@ -84,11 +84,13 @@ def _workload_fields(task: Task[..., Any], settings: dict[str, Any]) -> dict[str
     variables = {**options.get("env_vars", {}), **settings["env_vars"]}
     name = f"{task._environment}.{options['short_name']}" if "short_name" in options else task.name
     interruptible = settings["interruptible"]
+    # From another machine, no Python is known, and the project's image is as good as any.
+    automatic_image = "none" if settings["python"] else None
     return {
         "name": re.sub(r"[^A-Za-z0-9._-]", "_", name)[:_MAX_NAME],
         "suffix": True,
         "resources": task.resources._document(),
-        "image": "none" if options["image"] == "auto" else options["image"],
+        "image": automatic_image if options["image"] == "auto" else options["image"],
         "env": [to_text(f"{key}={value}") for key, value in sorted(variables.items())],
         "retries": options["retries"].count if "retries" in options else 0,
         "timeout_ms": options["timeout"]._milliseconds() if "timeout" in options else None,
@@ -145,7 +147,7 @@ class Call:
         self.identity = fingerprint((address, group, fields, inputs))
         cache_key = _cache_key(task, code, inputs, fields)
 
-        if fields["image"] == "none":
+        if fields["image"] == "none" and settings["python"]:
             start = [settings["python"], os.path.join(settings["sdk"], "_start.py"), "host"]
             # The worker goes to the submitter's folder itself, and does without if that has gone.
             fields["working_dir"] = "/"

@@ -14,6 +14,7 @@ FINAL_STATES = ("Succeeded", "Failed", "Cancelled")
 
 _PATIENCE_S = 60  # outside a task; a task waits for its server without limit
 _MAX_IDLE_CONNECTIONS = 4
+_COME_BACK_LATER = (502, 503, 504)  # a proxy says the first and the last
 
 
 class Client:
@@ -21,6 +22,7 @@ class Client:
         self.endpoint = endpoint
         self.project = project
         self._idle: list[Connection] = []
+        self._was_reached = False
 
     def open(self, method: str, route: str, body: bytes | memoryview = b"") -> Connection:
         """Returns once the server has said yes. Read the body, and then `release` it."""
@@ -29,30 +31,34 @@ class Client:
             try:
                 connection = self._connection()
                 connection.request(method, route, body)
+                self._was_reached = True
                 if connection.status < 400:
                     return connection
                 answer = b"".join(connection.pieces())
-                if connection.status != 503:
+                if connection.status not in _COME_BACK_LATER:
                     raise _refusal(connection.status, answer)
-                cause = "it is stopping"
+                cause = "it is stopping, or busy"
             except OSError as error:
                 cause = error.strerror or str(error)
             self._idle.clear()
             # The first failure is usually just a connection that the server had closed.
-            if pause_s and not self.endpoint.token:
+            if pause_s and not self.endpoint.of_job:
                 self._revive(cause, give_up=time.monotonic() - started > _PATIENCE_S)
             time.sleep(pause_s)
             pause_s = min(0.5, 2 * pause_s or 0.01)
 
     def _revive(self, cause: str, give_up: bool) -> None:
-        """Starts a personal server again, as any command would. A system server is waited for."""
+        """Starts a personal server again, as any command would. Others are waited for."""
+        if self.endpoint.is_remote and not self._was_reached:
+            raise ServerError(f"Cannot reach {self.endpoint.place}: {cause}")
         try:
-            _start_server()
+            if not self.endpoint.is_remote:
+                _start_server()
         except ServerError as error:
             cause = str(error)
         if give_up:
             raise ServerError(
-                f"The server at {self.endpoint.path} has not answered for {_PATIENCE_S} s, though "
+                f"The server at {self.endpoint.place} has not answered for {_PATIENCE_S} s, though "
                 f"its runs go on: {cause}"
             )
 
@@ -102,17 +108,22 @@ def _refusal(status: int, answer: bytes) -> Exception:
     return error
 
 
+def _program() -> str:
+    return os.environ.get("GPUSLICE_PROGRAM") or "gpuslice"
+
+
 def _start_server() -> Any:
     import subprocess
 
-    program = os.environ.get("GPUSLICE_PROGRAM") or "gpuslice"
+    program = _program()
     command = [program, "server", "start", "-o", "json"]
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
     except OSError as error:
         raise ServerError(
             f"Cannot run {program}: {error.strerror}. This package is only a client of that "
-            "program. Put it on the PATH, or set GPUSLICE_PROGRAM to where it is."
+            "program. Put it on the PATH, or set GPUSLICE_PROGRAM to where it is. For a server "
+            "elsewhere, set GPUSLICE_URL and GPUSLICE_TOKEN."
         ) from None
     if done.returncode != 0:
         raise ServerError(done.stderr.decode(errors="replace").strip().removeprefix("gpuslice: "))
@@ -154,14 +165,35 @@ def _forget_connections() -> None:
 os.register_at_fork(after_in_child=_forget_connections)
 
 
+def _of_this_job() -> Client:
+    place, token = os.environ["GPUSLICE_JOB_SOCKET"], os.environ["GPUSLICE_JOB_TOKEN"]
+    return Client(Endpoint(place, token, of_job=True))
+
+
+def _of_this_user() -> Client:
+    import shutil
+
+    url = os.environ.get("GPUSLICE_URL") or "local"
+    if shutil.which(_program()):
+        status = _start_server()
+    elif url != "local":
+        status = {"url": url, "project": None, "login_file": None}
+    elif "GPUSLICE_JOB_TOKEN" in os.environ:
+        return _of_this_job()
+    else:
+        status = _start_server()  # which says what is missing
+    if not status["url"]:
+        return Client(Endpoint(from_text(status["socket"])), status["project"])
+    from ._remote import endpoint_for
+
+    login_file = from_text(status["login_file"] or "")
+    return Client(endpoint_for(status["url"], login_file), status["project"])
+
+
 def current(*, afresh: bool = False) -> Client:
     """The task's server, or else the one that the gpuslice command uses, started if need be."""
-    if _current is not None and (_current.endpoint.token or not afresh):
+    if _current is not None and (_current.endpoint.of_job or not afresh):
         return _current
-    if token := os.environ.get("GPUSLICE_TASK_TOKEN"):
-        client = Client(Endpoint(os.environ["GPUSLICE_TASK_SOCKET"], token))
-    else:
-        status = _start_server()
-        client = Client(Endpoint(from_text(status["socket"])), status["project"])
+    client = _of_this_job() if "GPUSLICE_TASK_ID" in os.environ else _of_this_user()
     use(client)
     return client

@@ -1,6 +1,6 @@
 """As much of HTTP/1.1 as the server speaks. Importing http.client takes longer than a whole task.
 
-All that depends on how the server is reached is in `Endpoint`.
+All that depends on how the server is reached is in `Endpoint`, and in `_remote`.
 """
 
 from __future__ import annotations
@@ -15,19 +15,24 @@ _SMALL_BODY = 1 << 16
 
 
 class Endpoint:
-    def __init__(self, path: str, token: str | None = None) -> None:
-        self.path = path
-        self.token = token
-        self.headers = "Host: gpuslice\r\n" + (f"Authorization: Bearer {token}\r\n" * bool(token))
+    """A Unix socket."""
+
+    is_remote = False
+    host, prefix = "gpuslice", ""
+    send_flags = getattr(socket, "MSG_NOSIGNAL", 0)
+
+    def __init__(self, place: str, token: str | None = None, of_job: bool = False) -> None:
+        self.place, self.of_job = place, of_job
+        self.credentials = f"Authorization: Bearer {token}\r\n" * bool(token)
 
     def url(self, route: str) -> str:
         from urllib.parse import quote
 
-        return f"http+unix://{quote(os.fsencode(self.path), safe='')}/api/v1/{route}"
+        return f"http+unix://{quote(os.fsencode(self.place), safe='')}/api/v1/{route}"
 
     def connect(self) -> socket.socket:
         with contextlib.ExitStack() as stack:
-            path = self.path
+            path = self.place
             if len(os.fsencode(path)) > _MAX_SOCKET_PATH:
                 handle = os.open(path, os.O_PATH)
                 stack.callback(os.close, handle)
@@ -67,14 +72,18 @@ class Connection:
 
     def request(self, method: str, route: str, body: bytes | memoryview) -> None:
         head = (
-            f"{method} /api/v1/{route} HTTP/1.1\r\n"
-            f"{self.endpoint.headers}Content-Length: {len(body)}\r\n\r\n"
+            f"{method} {self.endpoint.prefix}/api/v1/{route} HTTP/1.1\r\n"
+            f"Host: {self.endpoint.host}\r\n{self.endpoint.credentials}"
+            f"Content-Length: {len(body)}\r\n\r\n"
         ).encode()
         # A server that refuses a request early hangs up, and its answer is still to be read.
         with contextlib.suppress(BrokenPipeError):
             for part in (head + body,) if len(body) < _SMALL_BODY else (head, body):
-                self._socket.sendall(part, socket.MSG_NOSIGNAL)
-        self.status = int(self._line().split()[1])
+                self._socket.sendall(part, self.endpoint.send_flags)
+        version, _, rest = self._line().partition(b" ")
+        if not version.startswith(b"HTTP/") or not rest[:3].isdigit():
+            raise ConnectionError("the answer is not HTTP")
+        self.status = int(rest[:3])
         while line := self._line().strip().lower():
             name, _, value = line.partition(b":")
             if name == b"content-length":

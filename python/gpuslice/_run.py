@@ -253,7 +253,7 @@ class _Start:
             client, task.func.__module__, options.get("root_dir")
         )
         settings = {
-            "python": sys.executable,
+            "python": None if client.endpoint.is_remote else sys.executable,
             "sdk": _calls.SDK_FOLDER,
             "env_vars": options.get("env_vars", {}),
             "interruptible": options.get("interruptible"),
@@ -262,10 +262,10 @@ class _Start:
         call.fields["priority"] = options.get("priority")
         if "name" in options:
             call.fields.update(name=options["name"], suffix=False)
-        if not client.endpoint.token:  # else a task started this program, and is the run's parent
-            call.fields.update(
-                inherit=_inheritance(), project=options.get("project", client.project)
-            )
+        if not client.endpoint.of_job:  # else a job started this program, and is the run's parent
+            call.fields["project"] = options.get("project", client.project)
+            if not client.endpoint.is_remote:
+                call.fields["inherit"] = _inheritance()
         return client, call
 
 

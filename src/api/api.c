@@ -15,12 +15,14 @@
 enum access {
     ADMINS,
     OWNER, /* of the workload, and admins */
-    ANYONE
+    ANYONE,
+    JOBS_TOO =
+        1 << 2 /* with their own tokens, and for a workload only if it is they or a descendant */
 };
 
 /* "*" stands for a name. The routes of one workload also take "project". */
 static const struct route {
-    enum access access;
+    unsigned access;
     enum evhttp_cmd_type method;
     const char *path;
     route_handler *handle;
@@ -31,29 +33,29 @@ static const struct route {
      "workloads",
      route_list,
      {"unfinished", "name", "owner", "mine", "project", "parent", "brief", "after", "limit"}},
-    {ANYONE, EVHTTP_REQ_POST, "workloads", route_submit, {"dry_run"}},
-    {ANYONE, EVHTTP_REQ_GET, "workloads/*", route_show},
+    {ANYONE | JOBS_TOO, EVHTTP_REQ_POST, "workloads", route_submit, {"dry_run"}},
+    {ANYONE | JOBS_TOO, EVHTTP_REQ_GET, "workloads/*", route_show},
     {OWNER, EVHTTP_REQ_PATCH, "workloads/*", route_update, {"restart"}},
     {OWNER, EVHTTP_REQ_DELETE, "workloads/*", route_delete},
-    {OWNER, EVHTTP_REQ_POST, "workloads/*/cancel", route_cancel},
+    {OWNER | JOBS_TOO, EVHTTP_REQ_POST, "workloads/*/cancel", route_cancel},
     {OWNER, EVHTTP_REQ_POST, "workloads/*/suspend", route_suspend},
     {OWNER, EVHTTP_REQ_POST, "workloads/*/resume", route_resume},
     {OWNER, EVHTTP_REQ_POST, "workloads/*/signal", route_signal},
     {OWNER, EVHTTP_REQ_POST, "workloads/*/attach", route_attach},
     {OWNER, EVHTTP_REQ_POST, "workloads/*/exec", route_exec},
-    {OWNER,
+    {OWNER | JOBS_TOO,
      EVHTTP_REQ_GET,
      "workloads/*/logs",
      route_logs,
      {"follow", "format", "attempt", "offset", "tail", "keep_up"}},
-    {OWNER, EVHTTP_REQ_GET, "workloads/*/watch", route_watch},
+    {OWNER | JOBS_TOO, EVHTTP_REQ_GET, "workloads/*/watch", route_watch},
     {ANYONE, EVHTTP_REQ_GET, "workloads/*/usage", route_usage, {"attempt", "since"}},
     {ANYONE, EVHTTP_REQ_GET, "workloads/*/advice", route_advice},
-    {ANYONE, EVHTTP_REQ_PUT, "blobs/*", route_put_blob, {"size", "offset"}},
-    {ANYONE, EVHTTP_REQ_GET, "blobs/*", route_get_blob, {"offset"}},
-    {OWNER, EVHTTP_REQ_GET, "workloads/*/tree", route_tree, {"since"}},
-    {ANYONE, EVHTTP_REQ_PUT, "task/result", route_task_result},
-    {ANYONE, EVHTTP_REQ_GET, "task/ends", route_task_ends},
+    {ANYONE | JOBS_TOO, EVHTTP_REQ_PUT, "blobs/*", route_put_blob, {"size", "offset"}},
+    {ANYONE | JOBS_TOO, EVHTTP_REQ_GET, "blobs/*", route_get_blob, {"offset"}},
+    {OWNER | JOBS_TOO, EVHTTP_REQ_GET, "workloads/*/tree", route_tree, {"since"}},
+    {ANYONE | JOBS_TOO, EVHTTP_REQ_PUT, "task/result", route_task_result},
+    {ANYONE | JOBS_TOO, EVHTTP_REQ_GET, "task/ends", route_task_ends},
     {ANYONE, EVHTTP_REQ_GET, "projects", route_list_projects},
     {ADMINS, EVHTTP_REQ_POST, "projects", route_save_project, {"yes", "dry_run"}},
     {ANYONE, EVHTTP_REQ_GET, "projects/*", route_show_project},
@@ -73,20 +75,29 @@ static const struct route {
     {ADMINS, EVHTTP_REQ_PATCH, "settings", route_change_settings},
     {ADMINS, EVHTTP_REQ_GET, "webhook", route_webhook},
     {ADMINS, EVHTTP_REQ_POST, "webhook/test", route_test_webhook},
+    {ANYONE, EVHTTP_REQ_GET, "tokens", route_list_tokens},
+    {ANYONE, EVHTTP_REQ_POST, "tokens", route_create_token},
+    {ANYONE, EVHTTP_REQ_DELETE, "tokens/*", route_delete_token},
     {ANYONE, EVHTTP_REQ_GET, "server", route_server},
     {ADMINS, EVHTTP_REQ_POST, "server/stop", route_stop},
 };
 
 static int authenticate(struct request *request, struct error *err)
 {
+    static const char scheme[] = "Bearer ";
     struct evhttp_connection *connection = evhttp_request_get_connection(request->http);
-
     const char *header =
         evhttp_find_header(evhttp_request_get_input_headers(request->http), "Authorization");
 
-    if (header && strncasecmp(header, "Bearer ", strlen("Bearer ")) == 0)
-        return control_identify_task(request->api->control, header + strlen("Bearer "),
-                                     &request->caller, err);
+    if (header && strncasecmp(header, scheme, strlen(scheme)) == 0)
+        return control_identify(request->api->control,
+                                header + strlen(scheme) + strspn(header + strlen(scheme), " "),
+                                &request->caller, err);
+    if (request->remote)
+        return error_refuse(
+            err, EKEYREJECTED,
+            "this server needs a token: set GPUSLICE_TOKEN, or run `gpuslice login`. "
+            "Over HTTP, send \"Authorization: Bearer TOKEN\".");
     return peer_identify(request->api,
                          bufferevent_getfd(evhttp_connection_get_bufferevent(connection)),
                          &request->caller, err);
@@ -145,6 +156,12 @@ static int serve(struct request *request, const struct route *route, const char 
 
     if (name && strlen(name) != length)
         return error_invalid(err, "a name cannot hold a NUL.");
+    if (request->caller.job_id && !(route->access & JOBS_TOO))
+        return error_refuse(err, EACCES,
+                            "a job's token is good only for its own children and blobs.");
+    if (route->access == ADMINS && !request->caller.admin && request->caller.by_token)
+        return error_refuse(err, EACCES,
+                            "only an admin may do that, and this token is not an admin's.");
     if (route->access == ADMINS && !request->caller.admin)
         return error_refuse(err, EACCES, "only root and the members of the group %s may do that.",
                             request->api->identity.admin_group);
@@ -156,7 +173,8 @@ static int serve(struct request *request, const struct route *route, const char 
                         evhttp_find_header(&request->parameters, "project"), name, &request->id,
                         err) < 0)
         return error_result(err);
-    if (route->access == OWNER &&
+    if (((route->access & ~JOBS_TOO) == OWNER ||
+         (names_workload(route) && request->caller.job_id)) &&
         control_check_access(control, &request->caller, request->id, err) < 0)
         return error_result(err);
     return route->handle(request, err);
@@ -191,9 +209,9 @@ static int dispatch(struct request *request, struct error *err)
     return error_refuse(err, EOPNOTSUPP, "this route takes %s.", allowed.data);
 }
 
-static void on_request(struct evhttp_request *http, void *context)
+static void answer(struct request request)
 {
-    struct request request = {.api = context, .http = http};
+    struct evhttp_request *http = request.http;
     const char *simulate = request.api->identity.simulate;
     struct error err;
 
@@ -206,6 +224,16 @@ static void on_request(struct evhttp_request *http, void *context)
         reply_problem(&request, &err);
     evhttp_clear_headers(&request.parameters);
     free(request.caller.name);
+}
+
+static void on_local_request(struct evhttp_request *http, void *api)
+{
+    answer((struct request){.api = api, .http = http});
+}
+
+static void on_remote_request(struct evhttp_request *http, void *api)
+{
+    answer((struct request){.api = api, .http = http, .remote = true});
 }
 
 static void resume_accepting(evutil_socket_t fd, short what, void *listener)
@@ -224,27 +252,40 @@ static void on_accept_error(struct evconnlistener *listener, void *context)
                     &(struct timeval){.tv_sec = 1});
 }
 
+static struct evhttp *serve_on(struct api *api, int taken_listener,
+                               void (*on_request)(struct evhttp_request *, void *))
+{
+    struct evhttp *http = evhttp_new(api->loop);
+    struct evconnlistener *acceptor = evconnlistener_new(
+        api->loop, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, taken_listener);
+
+    evhttp_set_max_headers_size(http, MAX_HEADER_BYTES);
+    evhttp_set_max_body_size(http, MAX_BODY_BYTES);
+    evhttp_set_allowed_methods(http, UINT16_MAX);
+    evhttp_set_gencb(http, on_request, api);
+    evhttp_bind_listener(http, acceptor);
+    evconnlistener_set_error_cb(acceptor, on_accept_error);
+    return http;
+}
+
 struct api *api_new(struct event_base *loop, struct control *control, struct webhook *webhook,
                     int listener, struct api_identity identity)
 {
     struct api *api = xcalloc(1, sizeof(*api));
-    struct evconnlistener *acceptor = evconnlistener_new(
-        loop, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, listener);
 
     *api = (struct api){.loop = loop,
-                        .http = evhttp_new(loop),
                         .control = control,
                         .webhook = webhook,
                         .identity = identity,
                         .user = process_user_name(geteuid()),
                         .started_ms = clock_wall_ms()};
-    evhttp_set_max_headers_size(api->http, MAX_HEADER_BYTES);
-    evhttp_set_max_body_size(api->http, MAX_BODY_BYTES);
-    evhttp_set_allowed_methods(api->http, UINT16_MAX);
-    evhttp_set_gencb(api->http, on_request, api);
-    evhttp_bind_listener(api->http, acceptor);
-    evconnlistener_set_error_cb(acceptor, on_accept_error);
+    api->http = serve_on(api, listener, on_local_request);
     return api;
+}
+
+void api_serve_remote(struct api *api, int taken_listener)
+{
+    api->remote_http = serve_on(api, taken_listener, on_remote_request);
 }
 
 void api_free(struct api *api)
@@ -252,6 +293,8 @@ void api_free(struct api *api)
     if (!api)
         return;
     evhttp_free(api->http);
+    if (api->remote_http)
+        evhttp_free(api->remote_http);
     free(api->user);
     free(api);
 }

@@ -23,7 +23,8 @@ int route_put_blob(struct request *request, struct error *err)
 {
     struct evbuffer *body = evhttp_request_get_input_buffer(request->http);
     struct blob_piece piece = {.uid = request->caller.uid,
-                               .task_id = request->caller.task_id,
+                               .job_id = request->caller.job_id,
+                               .run_id = request->caller.run_id,
                                .digest = request->name,
                                .total_bytes = (int64_t)evbuffer_get_length(body),
                                .bytes = body,
@@ -42,8 +43,10 @@ int route_get_blob(struct request *request, struct error *err)
     int64_t offset = 0;
 
     if (request_number(request, "offset", &offset, err) < 0 ||
-        blobs_get(control_blobs(request->api->control), request->caller.uid, request->name, offset,
-                  evhttp_request_get_output_buffer(request->http), err) < 0)
+        blobs_get(
+            control_blobs(request->api->control),
+            (struct blob){request->caller.uid, request->name, .run_id = request->caller.run_id},
+            offset, evhttp_request_get_output_buffer(request->http), err) < 0)
         return error_result(err);
     reply_header(request->http, "Content-Type", "application/octet-stream");
     reply_header(request->http, "X-Content-Type-Options", "nosniff");

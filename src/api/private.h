@@ -8,7 +8,7 @@
 
 struct api {
     struct event_base *loop;
-    struct evhttp *http;
+    struct evhttp *http, *remote_http; /* the second may be NULL */
     struct control *control;
     struct webhook *webhook;
     struct api_identity identity;
@@ -21,6 +21,7 @@ struct request {
     struct evhttp_request *http;
     struct evkeyvalq parameters;
     struct caller caller;
+    bool remote;
     const char *name; /* what stands for "*" in the route */
     int64_t id;       /* of the workload that it names */
 };
@@ -44,6 +45,9 @@ void reply_problem(const struct request *request, const struct error *err);
 
 /* For a reply whose connection has closed before its end. */
 void reply_abandon(struct evhttp_request *http);
+
+/* tokens.c */
+route_handler route_list_tokens, route_create_token, route_delete_token;
 
 /* tasks.c */
 route_handler route_task_result, route_task_ends, route_tree;

@@ -66,6 +66,7 @@ void reply_problem(const struct request *request, const struct error *err)
         int code, status;
         const char *title;
     } problems[] = {
+        {true, EKEYREJECTED, 401, "Unauthorized"},
         {true, EACCES, 403, "Forbidden"},
         {true, ENOENT, 404, "Not Found"},
         {true, EOPNOTSUPP, 405, "Method Not Allowed"},
@@ -81,6 +82,8 @@ void reply_problem(const struct request *request, const struct error *err)
 
     while (problem->refused != err->refused || (problem->code && problem->code != err->code))
         problem++;
+    if (problem->code == EKEYREJECTED)
+        reply_header(request->http, "WWW-Authenticate", "Bearer");
     if (!err->refused)
         log_line("%s", err->message);
     send_json(request->http, problem->status, "application/problem+json",

@@ -23,6 +23,9 @@ int route_server(struct request *request, struct error *err)
 
     json_t *server = describe(request->api);
 
+    json_put(server, "listen", json_text(request->api->identity.url));
+    json_put(server, "caller.user", json_text(request->caller.name));
+    json_put(server, "caller.admin", json_boolean(request->caller.admin));
     json_put(server, "blobs",
              blobs_describe(control_blobs(request->api->control), request->caller.uid));
     return reply_json(request, HTTP_OK, server);

@@ -10,11 +10,10 @@ struct ends {
 
 static int need_task(const struct request *request, struct error *err)
 {
-    return request->caller.task_id
+    return request->caller.job_id
                ? 0
-               : error_refuse(
-                     err, EACCES,
-                     "this route is for a task, with the token in its GPUSLICE_TASK_TOKEN.");
+               : error_refuse(err, EACCES,
+                              "this route is for a job, with the token in its GPUSLICE_JOB_TOKEN.");
 }
 
 int route_task_result(struct request *request, struct error *err)
@@ -22,7 +21,7 @@ int route_task_result(struct request *request, struct error *err)
     auto_json json_t *body = NULL;
 
     if (need_task(request, err) < 0 || request_body(request, &body, err) < 0 ||
-        control_take_result(request->api->control, request->caller.task_id, body, err) < 0)
+        control_take_result(request->api->control, &request->caller, body, err) < 0)
         return error_result(err);
     evhttp_send_reply(request->http, HTTP_NOCONTENT, NULL, NULL);
     return 0;
@@ -56,7 +55,7 @@ int route_task_ends(struct request *request, struct error *err)
 
     struct ends *ends = xcalloc(1, sizeof(*ends));
 
-    *ends = (struct ends){{.id = request->caller.task_id, .child_ended = send_end}, request->http};
+    *ends = (struct ends){{.id = request->caller.job_id, .child_ended = send_end}, request->http};
     control_observe(request->api->control, &ends->observer);
     evhttp_connection_set_closecb(evhttp_request_get_connection(ends->http), on_disconnect, ends);
     reply_header(ends->http, "Content-Type", "application/x-ndjson");

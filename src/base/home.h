@@ -8,9 +8,14 @@
 #define HOME_START_LOCK "start.lock" /* held by the command that is starting the server */
 #define HOME_LOG "server.log"
 #define HOME_DATABASE "state.db"
+#define HOME_TLS_SOCKET "tls.sock" /* where connections arrive once TLS is taken off */
+#define HOME_LOGIN "login.json"
 #define HOME_SHARED_MARK "shared" /* makes it the folder of a system server */
 
 #define HOME_OF_SYSTEM "/var/lib/gpuslice"
+
+/* As GPUSLICE_URL: this machine's server, whatever `login` has chosen. */
+#define HOME_LOCAL_URL "local"
 
 struct home {
     char *path; /* absolute */

@@ -6,10 +6,12 @@
 #include <pwd.h>
 #include <signal.h>
 #include <spawn.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-pid_t process_spawn_self(char *const argv[], char *const envp[], const int *fds, size_t n_fds)
+static pid_t spawn(const char *path, char *const argv[], char *const envp[], const int *fds,
+                   size_t n_fds)
 {
     int copies[PROCESS_MAX_FDS], failure = 0;
     posix_spawn_file_actions_t actions;
@@ -34,12 +36,35 @@ pid_t process_spawn_self(char *const argv[], char *const envp[], const int *fds,
     posix_spawnattr_setflags(&attributes,
                              POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
     if (!failure)
-        failure = posix_spawn(&pid, "/proc/self/exe", &actions, &attributes, argv, envp);
+        failure = posix_spawn(&pid, path, &actions, &attributes, argv, envp);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     for (size_t i = 0; i < n_fds; i++)
         fd_close(&copies[i]);
     return failure ? -failure : pid;
+}
+
+pid_t process_spawn_self(char *const argv[], char *const envp[], const int *fds, size_t n_fds)
+{
+    return spawn("/proc/self/exe", argv, envp, fds, n_fds);
+}
+
+int process_spawn_part(char *const argv[], const int *fds, size_t n_fds, struct error *err)
+{
+    auto_free char *parts = process_parts_folder(), *path = xasprintf("%s/%s", parts, argv[0]);
+    int ends[2], all[PROCESS_MAX_FDS];
+
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_sys(err, errno, "cannot start %.800s", path);
+
+    auto_close int ours = ends[0], theirs = all[0] = ends[1];
+
+    for (size_t i = 0; i < n_fds; i++)
+        all[i + 1] = fds[i];
+
+    pid_t pid = spawn(path, argv, environ, all, n_fds + 1);
+
+    return pid < 0 ? error_sys(err, -pid, "cannot start %.800s", path) : take_fd(&ours);
 }
 
 void process_reset_signals(void)

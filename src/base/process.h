@@ -14,6 +14,10 @@
  * with default signal handling. Returns the pid or a negative errno. */
 pid_t process_spawn_self(char *const argv[], char *const envp[], const int *fds, size_t n_fds);
 
+/* The same for the program argv[0] of the parts folder. Its first descriptor is a socket for
+ * messages, whose other end this returns. */
+int process_spawn_part(char *const argv[], const int *fds, size_t n_fds, struct error *err);
+
 /* Gives every signal its default action and unblocks all. */
 void process_reset_signals(void);
 

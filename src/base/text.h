@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#define TEXT_ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+
 /* A short text returned by value. Its `.text` lives to the end of the full expression. */
 struct word {
     char text[128];

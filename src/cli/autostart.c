@@ -158,13 +158,38 @@ static int await_system_server(const struct client *client, struct error *err)
     return system_server_is_down(&client->home, err);
 }
 
+/* The same for a remote one, and for the network between. */
+static int connect_remote(const struct client *client, struct error *err)
+{
+    struct pollfd impatience = {client->impatience_fd ? client->impatience_fd : -1, POLLIN};
+    int64_t began_ms = clock_steady_ms();
+    bool told = false;
+    int fd;
+
+    while ((fd = remote_connect(client->remote, err)) == -ECONNREFUSED && client->simulate &&
+           !client->never_start && clock_steady_ms() - began_ms < RESTART_PATIENCE_MS) {
+        if (poll(&impatience, 1, told ? 10 * RESTART_STEP_MS : RESTART_STEP_MS) > 0 ||
+            (client->deadline_ms && clock_steady_ms() > client->deadline_ms))
+            return error_fail(err, ETIMEDOUT, "%s", err->message);
+        if (!told && (told = clock_steady_ms() - began_ms >= RESTART_NOTICE_MS))
+            output_note("%s. Jobs go on; waiting for the server to return.", err->message);
+    }
+    return fd;
+}
+
+int client_locate(struct client *client, struct error *err)
+{
+    return client->remote || client->home.path ? 0 : remote_find(&client->remote, err);
+}
+
 int client_connect(struct client *client, struct error *err)
 {
     const struct home *home = &client->home;
-    const char *url = getenv("GPUSLICE_URL");
 
-    if (url && *url)
-        return error_invalid(err, "GPUSLICE_URL is set, but this version has no remote servers.");
+    if (client_locate(client, err) < 0)
+        return error_result(err);
+    if (client->remote)
+        return connect_remote(client, err);
     if (!home->path && home_open(&client->home, !client->never_start, err) < 0)
         return client->never_start && err->code == ENOENT ? not_running(err) : error_result(err);
 

@@ -8,7 +8,8 @@ struct server_options {
      * and the error. */
     bool detached;
     bool system;
-    const char *admin_group; /* or NULL */
+    bool no_tls;
+    const char *admin_group, *listen, *tls_certificate, *tls_key; /* or NULL */
 };
 
 /* Serves until told to stop. The program supplies it, so that this layer need not know the server.

@@ -16,6 +16,7 @@
 
 void client_close(struct client *client)
 {
+    remote_free(take_ptr(&client->remote));
     home_close(&client->home);
     replace_string(&client->simulate, NULL);
 }
@@ -26,8 +27,12 @@ void exchange_close(struct exchange *exchange)
     http_reply_clear(&exchange->reply);
 }
 
-static int server_gone(struct error *err)
+static int server_gone(const struct client *client, struct error *err)
 {
+    if (client->remote && !client->remote->secure && !client->simulate)
+        return error_fail(err, EPROTO,
+                          "%.300s hung up without an answer. If it has TLS, use https://.",
+                          client->remote->url);
     return error_fail(err, ECONNRESET, "the server went away before it had answered.");
 }
 
@@ -52,7 +57,8 @@ int exchange_read(struct exchange *exchange, struct error *err)
     char bytes[65536];
     ssize_t length = TEMP_FAILURE_RETRY(read(exchange->fd, bytes, sizeof(bytes)));
 
-    return length <= 0 ? server_gone(err) : http_reply_feed(&exchange->reply, bytes, length, err);
+    return length <= 0 ? server_gone(exchange->client, err)
+                       : http_reply_feed(&exchange->reply, bytes, length, err);
 }
 
 static int read_all(struct exchange *exchange, struct error *err)
@@ -105,19 +111,24 @@ static void compare_simulation(struct client *client, const struct http_reply *r
     if (!theirs)
         return;
     replace_string(&client->simulate, xstrdup(theirs));
-    if (first && ours && *ours && !client->never_start && !same_simulation(ours, theirs))
+    if (first && ours && *ours && !client->never_start && !client->remote &&
+        !same_simulation(ours, theirs))
         output_note("warning: " SIMULATE_ENV "=%s has no effect, since the server is already "
                     "running with %s. To start it anew, run: gpuslice server stop",
                     ours, *theirs ? theirs : "this machine's own hardware");
 }
 
-static void send_request(int fd, const char *method, const char *path, const json_t *body)
+static void send_request(int fd, const struct remote *remote, const char *method, const char *path,
+                         const json_t *body)
 {
     auto_free char *text = body ? json_compact(body) : NULL;
     auto_buf struct buf request = {0};
 
-    buf_printf(&request, "%s /api/v1/%s HTTP/1.1\r\nHost: gpuslice\r\nContent-Length: %zu\r\n",
-               method, path, text ? strlen(text) : 0);
+    buf_printf(&request, "%s %s/api/v1/%s HTTP/1.1\r\nHost: %s\r\nContent-Length: %zu\r\n", method,
+               remote ? remote->prefix : "", path, remote ? remote->host_header : "gpuslice",
+               text ? strlen(text) : 0);
+    if (remote && remote->token)
+        buf_printf(&request, "Authorization: Bearer %s\r\n", remote->token);
     if (text)
         buf_puts(&request, "Content-Type: application/json\r\n");
     if (text_ends_with(path, "/attach") || text_ends_with(path, "/exec"))
@@ -136,12 +147,12 @@ int exchange_start(struct exchange *exchange, struct client *client, const char 
     exchange->fd = client_connect(client, err);
     if (exchange->fd < 0)
         return exchange->fd;
-    send_request(exchange->fd, method, path, body);
+    send_request(exchange->fd, client->remote, method, path, body);
     while (exchange->reply.phase == HTTP_HEAD)
         if (exchange_read(exchange, err) < 0)
             return error_result(err);
     compare_simulation(client, &exchange->reply);
-    return exchange->reply.status >= 400 ? take_problem(exchange, err) : 0;
+    return exchange->reply.status >= 300 ? take_problem(exchange, err) : 0;
 }
 
 bool client_should_retry(int result, int *n_failures)

@@ -4,9 +4,11 @@
 #include "base/home.h"
 #include "base/http_reply.h"
 #include "base/json.h"
+#include "cli/remote.h"
 
 /* Starts zeroed. */
 struct client {
+    struct remote *remote; /* NULL for this machine's server, and until client_locate */
     struct home home;
     bool never_start;    /* without a server, calls give -ESRCH */
     const char *project; /* the one in which names are looked up, or NULL */
@@ -34,6 +36,15 @@ struct exchange {
 #define auto_exchange __attribute__((cleanup(exchange_close)))
 
 void client_close(struct client *client);
+
+/* Finds out which server is meant, without reaching it. Every call does this too. */
+int client_locate(struct client *client, struct error *err);
+
+/* Whether it has other users. */
+static inline bool client_is_shared(const struct client *client)
+{
+    return client->remote || client->home.shared;
+}
 
 /* Sends a request, and reads the head of a good reply. A refusal becomes the error, with -ENOENT
  * for 404, -EBUSY for 409 and -EACCES for 403. -ECONNRESET means that the server went away. `path`

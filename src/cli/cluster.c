@@ -103,7 +103,7 @@ static void print_node_as_asked(const struct invocation *call, const json_t *nod
         return;
     }
     cards_add_node(&page, node);
-    cards_add_gpus(&page, node, CARDS_WITH_ROWS, call->client.home.shared);
+    cards_add_gpus(&page, node, CARDS_WITH_ROWS, client_is_shared(&call->client));
     if (json_array_size(json_at(node, "gpus")))
         page_add_line(&page, DIM, "%s", use_bar_legend(!output_takes_utf8()).text);
     page_flush(&page);
@@ -141,7 +141,7 @@ static void print_node_in_full(const struct invocation *call, const json_t *node
     if (running) {
         page_add_line(&page, PLAIN, "Jobs: %zu running%s", json_array_size(running),
                       json_array_size(running) ? " (used/requested)" : "");
-        cards_add_jobs(&page, running, call->client.home.shared);
+        cards_add_jobs(&page, running, client_is_shared(&call->client));
     }
     page_flush(&page);
 }

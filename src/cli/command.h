@@ -117,7 +117,8 @@ void project_print_list(const json_t *projects);
 /* cluster.c */
 void node_print(const json_t *node);
 
-extern const struct option simulate_flags[], estimate_flags[];
+extern const struct option simulate_flags[], server_run_flags[], token_flags[], login_flags[],
+    estimate_flags[];
 
 /* The views and the report. */
 extern const struct option list_flags[], top_flags[], cluster_flags[], node_flags[], report_flags[];
@@ -133,9 +134,10 @@ void describe_print(const json_t *workload);
 int workload_exit_status(const json_t *workload);
 
 command_handler command_webhook_status, command_webhook_test;
-command_handler command_update, command_node_list, command_node_exclude, command_node_include,
-    command_server_settings, command_server_set, command_submit, command_run, command_list,
-    command_describe, command_logs, command_wait, command_cancel, command_delete,
+command_handler command_login, command_logout, command_token_create, command_token_list,
+    command_token_delete, command_update, command_node_list, command_node_exclude,
+    command_node_include, command_server_settings, command_server_set, command_submit, command_run,
+    command_list, command_describe, command_logs, command_wait, command_cancel, command_delete,
     command_cluster_info, command_doctor, command_server_run, command_server_status,
     command_server_stop, command_apply, command_get_workload, command_exec, command_attach,
     command_suspend, command_resume, command_project_create, command_project_update,

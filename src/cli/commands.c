@@ -184,6 +184,16 @@ const struct command commands[] = {
      TAKES_OUTPUT},
     {"webhook test", command_webhook_test, "[flags]", "Send a test message to the alert webhook",
      "Ends with 1 if the receiver does not take it.", "gpuslice webhook test", TAKES_OUTPUT},
+    {"token create", command_token_create, "[flags]",
+     "Make a token for remote access, and print it",
+     "It is shown this once. On a personal server, whoever has one can run code as you.",
+     "gpuslice token create --expires 30d\n"
+     "gpuslice token create --user ann --admin --note laptop",
+     TAKES_OUTPUT, .flags = token_flags},
+    {"token list", command_token_list, "[flags]", "Show your tokens, or for an admin all", NULL,
+     "gpuslice token list", TAKES_OUTPUT},
+    {"token delete", command_token_delete, "ID...", "Revoke tokens",
+     "A whole token serves as its id.", "gpuslice token delete 1f0c9a7e", 0, 1, ANY},
     {"server settings", command_server_settings, "[flags]", "Show the server's settings", NULL,
      "gpuslice server settings", TAKES_OUTPUT},
     {"server set", command_server_set, "SETTING VALUE [flags]",
@@ -207,8 +217,16 @@ const struct command commands[] = {
     {"server run", command_server_run, "", "Run the server in the foreground",
      "Only needed under a service manager: the first command starts a server by itself.",
      "GPUSLICE_HOME=/data/gpuslice gpuslice server run\n"
-     "sudo gpuslice server run --system",
-     TAKES_DETACHED},
+     "sudo gpuslice server run --system\n"
+     "gpuslice server run --listen :8443 --tls-cert chain.pem --tls-key key.pem",
+     TAKES_DETACHED, .flags = server_run_flags},
+    {"login", command_login, "URL [flags]", "Send your commands to a server on another machine",
+     "It asks for a token, checks it, and keeps it. GPUSLICE_URL and GPUSLICE_TOKEN do the "
+     "same\nwithout keeping anything.",
+     "gpuslice login https://gpus.example.org:8443\n"
+     "ssh gpus gpuslice token create | gpuslice login gpus:8443 --ca-file gpus.pem",
+     TAKES_OUTPUT, 1, 1, login_flags},
+    {"logout", command_logout, "", "Forget that server and its token", NULL, "gpuslice logout"},
 };
 
 const size_t n_commands = ARRAY_LEN(commands);

@@ -14,7 +14,7 @@
 #define START_PATIENCE_MS 10000
 #define TRY_AGAIN_MS 50
 
-struct remote {
+struct session {
     struct keyboard keyboard;
     int signals;
     int left_by; /* the signal that made us hang up, or 0 */
@@ -60,7 +60,7 @@ static int refuse_state(const json_t *workload, struct error *err)
 }
 
 /* Gives -EAGAIN for what may pass in a moment. */
-static int try_to_enter(struct remote *remote, struct invocation *call, const json_t *command,
+static int try_to_enter(struct session *session, struct invocation *call, const json_t *command,
                         struct error *err)
 {
     auto_json json_t *workload = NULL;
@@ -73,73 +73,73 @@ static int try_to_enter(struct remote *remote, struct invocation *call, const js
         return phrase_state(workload) == STATE_STARTING ? -EAGAIN : error_result(err);
     }
 
-    int result = keyboard_attach(&remote->keyboard, &call->client, json_int_at(workload, "id"),
+    int result = keyboard_attach(&session->keyboard, &call->client, json_int_at(workload, "id"),
                                  &call->spec, command, err);
 
     /* Nothing runs before we have sent a frame, so a second try cannot run it twice. */
     return result == -EBUSY || result == -ECONNRESET ? -EAGAIN : result;
 }
 
-static void serve_signals(struct remote *remote)
+static void serve_signals(struct session *session)
 {
     struct signalfd_siginfo info;
 
-    while (read(remote->signals, &info, sizeof(info)) == sizeof(info))
-        if (!keyboard_take_signal(&remote->keyboard, (int)info.ssi_signo))
-            remote->left_by = (int)info.ssi_signo;
+    while (read(session->signals, &info, sizeof(info)) == sizeof(info))
+        if (!keyboard_take_signal(&session->keyboard, (int)info.ssi_signo))
+            session->left_by = (int)info.ssi_signo;
 }
 
-static int enter(struct remote *remote, struct invocation *call, struct error *err)
+static int enter(struct session *session, struct invocation *call, struct error *err)
 {
     int64_t deadline_ms = clock_steady_ms() + START_PATIENCE_MS;
     auto_json json_t *command = NULL;
     int result = describe_command(&call->spec, &command, err);
 
-    while (result == 0 && !remote->left_by) {
-        result = try_to_enter(remote, call, command, err);
+    while (result == 0 && !session->left_by) {
+        result = try_to_enter(session, call, command, err);
         if (result != -EAGAIN || clock_steady_ms() >= deadline_ms)
             break;
-        poll(&(struct pollfd){remote->signals, POLLIN}, 1, TRY_AGAIN_MS);
-        serve_signals(remote);
+        poll(&(struct pollfd){session->signals, POLLIN}, 1, TRY_AGAIN_MS);
+        serve_signals(session);
         result = 0;
     }
     return result;
 }
 
-static void take_frame(struct remote *remote, struct frame frame)
+static void take_frame(struct session *session, struct frame frame)
 {
     struct error ignored;
     int result = 0;
 
     if (frame.kind == FRAME_EXIT)
-        json_parse(frame.data, frame.length, &remote->end, &ignored);
-    while (frame_is_output(&frame) && !remote->left_by &&
-           (result = console_write(&frame, remote->signals, -1)) == -EINTR)
-        serve_signals(remote);
-    if (result < 0 && !remote->left_by) {
-        remote->left_by = result == -EPIPE ? SIGPIPE : SIGHUP;
-        remote->write_error = result == -EPIPE || result == -EIO ? 0 : -result;
+        json_parse(frame.data, frame.length, &session->end, &ignored);
+    while (frame_is_output(&frame) && !session->left_by &&
+           (result = console_write(&frame, session->signals, -1)) == -EINTR)
+        serve_signals(session);
+    if (result < 0 && !session->left_by) {
+        session->left_by = result == -EPIPE ? SIGPIPE : SIGHUP;
+        session->write_error = result == -EPIPE || result == -EIO ? 0 : -result;
     }
 }
 
-static void converse(struct remote *remote)
+static void converse(struct session *session)
 {
-    struct keyboard *keyboard = &remote->keyboard;
+    struct keyboard *keyboard = &session->keyboard;
     struct frame frame;
 
-    while (keyboard_is_attached(keyboard) && !remote->end && !remote->left_by) {
+    while (keyboard_is_attached(keyboard) && !session->end && !session->left_by) {
         struct pollfd polls[KEYBOARD_N_POLLS + 1] = {
-            [KEYBOARD_N_POLLS] = {remote->signals, POLLIN}};
+            [KEYBOARD_N_POLLS] = {session->signals, POLLIN}};
 
         keyboard_prepare_poll(keyboard, polls);
         poll(polls, ARRAY_LEN(polls), -1);
         keyboard_serve(keyboard, polls);
         if (keyboard->hung_up)
-            remote->left_by = SIGHUP;
+            session->left_by = SIGHUP;
         if (polls[KEYBOARD_N_POLLS].revents)
-            serve_signals(remote);
-        while (!remote->end && keyboard_next(keyboard, &frame))
-            take_frame(remote, frame);
+            serve_signals(session);
+        while (!session->end && keyboard_next(keyboard, &frame))
+            take_frame(session, frame);
     }
     keyboard_detach(keyboard);
 }
@@ -147,22 +147,22 @@ static void converse(struct remote *remote)
 int command_exec(struct invocation *call, struct error *err)
 {
     auto_close int signals = console_watch_signals(err), impatience = console_watch_impatience();
-    struct remote remote = {{KEYS_NONE, EXCHANGE_NONE}, signals};
+    struct session session = {{KEYS_NONE, EXCHANGE_NONE}, signals};
 
     call->client.impatience_fd = impatience;
-    if (signals < 0 || enter(&remote, call, err) < 0)
+    if (signals < 0 || enter(&session, call, err) < 0)
         return error_result(err);
-    converse(&remote);
+    converse(&session);
 
-    auto_json json_t *end = remote.end;
+    auto_json json_t *end = session.end;
 
-    if (remote.write_error)
-        return error_sys(err, remote.write_error, "cannot write the command's output");
+    if (session.write_error)
+        return error_sys(err, session.write_error, "cannot write the command's output");
     /* A shell ends a loop or script only if its child died of the Ctrl-C. */
-    if (remote.left_by == SIGINT)
+    if (session.left_by == SIGINT)
         console_die_by(getpid(), SIGINT);
-    if (remote.left_by)
-        return EXIT_BY_SIGNAL + remote.left_by;
+    if (session.left_by)
+        return EXIT_BY_SIGNAL + session.left_by;
     if (json_int_at(end, "exit_code") < 0)
         return error_fail(err, ECONNRESET, "%s ended before the command had.",
                           call->words.items[0]);

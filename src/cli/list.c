@@ -127,7 +127,7 @@ int command_list(struct invocation *call, struct error *err)
             output_line("%" PRId64, json_int_at(json_array_get(list, i), "id"));
     } else if (json_array_size(list)) {
         print_table(list, pattern ? TREE_WHOLE : TREE_FOLDED,
-                    (struct columns){.owner = call->client.home.shared,
+                    (struct columns){.owner = client_is_shared(&call->client),
                                      .use = json_flag_at(call->fields, "use")});
         if (json_flag_at(call->fields, "use"))
             output_line("Used/requested; ? is unknown.%s",

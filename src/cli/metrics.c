@@ -8,15 +8,11 @@
 #include <event2/buffer.h>
 #include <event2/event.h>
 #include <event2/http.h>
-#include <event2/listener.h>
-#include <netdb.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define DEFAULT_HOST "127.0.0.1"
-#define MAX_PORT 65535
 #define MAX_HEADER_BYTES (16 * 1024)
 #define IDLE_TIMEOUT_S 120
 
@@ -25,7 +21,7 @@
 
 const struct option metrics_flags[] = {
     {0, "--listen", NULL, "[HOST:]PORT",
-     "serve /metrics until interrupted (default host: " DEFAULT_HOST ")", .key = "listen"},
+     "serve /metrics until interrupted (default host: 127.0.0.1)", .key = "listen"},
     {0, "--file", NULL, "FILE", "replace that file, for node_exporter's textfile collector",
      .key = "file"},
     {0},
@@ -91,75 +87,35 @@ static void on_request(struct evhttp_request *http, void *context)
     evhttp_send_reply(http, status, NULL, NULL);
 }
 
-/* "9400", "0.0.0.0:9400", "[::1]:9400", or as Prometheus's exporters take it, ":9400". */
-static int resolve(const char *address, struct addrinfo **ret_found, struct error *err)
+static int serve(const char *typed, struct error *err)
 {
-    const char *colon = strrchr(address, ':'), *port = colon ? colon + 1 : address;
-    bool bracketed = colon && *address == '[' && colon[-1] == ']';
-    auto_free char *host = colon ? xstrndup(address + bracketed, colon - address - 2 * bracketed)
-                                 : xstrdup(DEFAULT_HOST);
-    int64_t number;
+    struct tcp_address address;
 
-    if (!text_to_count(port, &number) || number > MAX_PORT)
-        return error_invalid(err,
-                             "--listen %.100s: expected a port up to %d, as in 9477 or "
-                             "0.0.0.0:9477.",
-                             address, MAX_PORT);
+    if (tcp_address_parse(typed, TCP_TO_LISTEN, &address, err) < 0)
+        return error_prefix(err, "--listen %.100s: ", typed);
 
-    int failure = getaddrinfo(
-        *host ? host : NULL, port,
-        &(struct addrinfo){.ai_flags = AI_PASSIVE, .ai_socktype = SOCK_STREAM}, ret_found);
+    int fd = tcp_listen(&address, err);
 
-    return failure ? error_invalid(err, "--listen %.100s: %s.", address, gai_strerror(failure)) : 0;
-}
-
-static void announce(int fd)
-{
-    struct sockaddr_storage bound = {0};
-    socklen_t size = sizeof(bound);
-    char host[NI_MAXHOST] = "", port[NI_MAXSERV] = "";
-
-    getsockname(fd, (struct sockaddr *)&bound, &size);
-    getnameinfo((struct sockaddr *)&bound, size, host, sizeof(host), port, sizeof(port),
-                NI_NUMERICHOST | NI_NUMERICSERV);
-    output_note(strchr(host, ':') ? "serving http://[%s]:%s/metrics"
-                                  : "serving http://%s:%s/metrics",
-                host, port);
-}
-
-static int serve(const char *address, struct error *err)
-{
-    struct addrinfo *found = NULL;
-
-    if (resolve(address, &found, err) < 0 || !found)
-        return error_result(err);
+    if (fd < 0)
+        return fd;
 
     struct event_base *loop = event_base_new();
-    struct evconnlistener *listener =
-        loop ? evconnlistener_new_bind(loop, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_REUSEABLE,
-                                       -1, found->ai_addr, (int)found->ai_addrlen)
-             : NULL;
-    int failure = errno;
+    struct evhttp *http = evhttp_new(loop);
+    auto_free char *shown = tcp_address_format(&address);
 
-    freeaddrinfo(found);
-    if (listener) {
-        struct evhttp *http = evhttp_new(loop);
-
-        signal(SIGPIPE, SIG_IGN);
-        evhttp_set_allowed_methods(http, EVHTTP_REQ_GET);
-        evhttp_set_max_headers_size(http, MAX_HEADER_BYTES);
-        evhttp_set_max_body_size(http, 0);
-        evhttp_set_timeout(http, IDLE_TIMEOUT_S);
-        evhttp_set_gencb(http, on_request, NULL);
-        evhttp_bind_listener(http, listener);
-        announce(evconnlistener_get_fd(listener));
-        event_base_dispatch(loop);
-        failure = errno;
-        evhttp_free(http);
-    }
-    if (loop)
-        event_base_free(loop);
-    return error_sys(err, failure, "cannot listen on %.100s", address);
+    signal(SIGPIPE, SIG_IGN);
+    evhttp_set_allowed_methods(http, EVHTTP_REQ_GET);
+    evhttp_set_max_headers_size(http, MAX_HEADER_BYTES);
+    evhttp_set_max_body_size(http, 0);
+    evhttp_set_timeout(http, IDLE_TIMEOUT_S);
+    evhttp_set_gencb(http, on_request, NULL);
+    evhttp_accept_socket(http, fd);
+    output_note("serving http://%s/metrics", shown);
+    event_base_dispatch(loop);
+    error_set(err, false, errno, "cannot go on serving %s.", shown);
+    evhttp_free(http);
+    event_base_free(loop);
+    return error_result(err);
 }
 
 int command_metrics(struct invocation *call, struct error *err)

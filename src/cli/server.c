@@ -8,9 +8,29 @@
 
 #define STOP_PATIENCE_MS 30000
 
+const struct option server_run_flags[] = {
+    {0, "--listen", NULL, "ADDR:PORT", "also serve those who have a token, over TCP",
+     .key = "listen"},
+    {0, "--tls-cert", NULL, "FILE", "its certificate, with the chain, in PEM form",
+     .key = "tls_cert"},
+    {0, "--tls-key", NULL, "FILE", "the key of that", .key = "tls_key"},
+    {0, "--no-tls", .help = "listen beyond loopback without TLS, behind a proxy that has it",
+     .key = "no_tls"},
+    {0}};
+
 int command_server_run(struct invocation *call, struct error *err)
 {
-    return call->serve(&(struct server_options){call->detached, call->system, call->admin_group},
+    auto_free char *listen = json_to_bytes(json_at(call->fields, "listen")),
+                   *certificate = json_to_bytes(json_at(call->fields, "tls_cert")),
+                   *key = json_to_bytes(json_at(call->fields, "tls_key"));
+
+    return call->serve(&(struct server_options){.detached = call->detached,
+                                                .system = call->system,
+                                                .no_tls = json_flag_at(call->fields, "no_tls"),
+                                                .admin_group = call->admin_group,
+                                                .listen = listen,
+                                                .tls_certificate = certificate,
+                                                .tls_key = key},
                        err);
 }
 
@@ -31,9 +51,13 @@ static int ask(struct invocation *call, const char *method, const char *path, js
 static void add_client_settings(const struct client *client, json_t *server)
 {
     auto_free char *project = client_usual_project();
-    auto_free char *socket = xasprintf("%s/" HOME_SOCKET, client->home.path);
+    auto_free char *login = client->remote ? remote_login_path() : NULL;
+    auto_free char *socket =
+        client->remote ? NULL : xasprintf("%s/" HOME_SOCKET, client->home.path);
 
-    json_put(server, "socket", json_bytes(socket));
+    json_put(server, "socket", socket ? json_bytes(socket) : json_null());
+    json_put(server, "login_file", login ? json_bytes(login) : json_null());
+    json_put(server, "url", json_text(client->remote ? client->remote->url : NULL));
     json_put(server, "project", json_text(project));
 }
 
@@ -68,6 +92,11 @@ static int print_status(const struct invocation *call, json_t *server)
     output_line("The server (version %s, pid %" PRId64 ") has been running for %s.",
                 json_text_at(server, "version"), json_int_at(server, "pid"),
                 quantity_approximate_duration(uptime_ms).text);
+    if (call->client.remote)
+        output_line("At:    %s, where you are %s", call->client.remote->url,
+                    json_text_at(server, "caller.user"));
+    else if (*json_text_at(server, "listen"))
+        output_line("TCP:   %s", json_text_at(server, "listen"));
     output_line("State: %s", json_text_at(server, "home"));
     if (json_flag_at(server, "system"))
         output_line("Users: all; its admins are root and the group %s",
@@ -110,7 +139,8 @@ int command_server_stop(struct invocation *call, struct error *err)
     int64_t running = json_int_at(server, "workloads.running");
     int64_t pending = json_int_at(server, "workloads.pending");
 
-    while (was_running && process_parent_of((pid_t)json_int_at(server, "pid")) >= 0) {
+    while (was_running && !call->client.remote &&
+           process_parent_of((pid_t)json_int_at(server, "pid")) >= 0) {
         if (clock_steady_ms() > deadline_ms)
             return error_fail(err, ETIMEDOUT, "the server (pid %" PRId64 ") has not stopped.",
                               json_int_at(server, "pid"));
@@ -123,7 +153,7 @@ int command_server_stop(struct invocation *call, struct error *err)
     if (running > 0 || pending > 0)
         output_line("Running jobs (%" PRId64 ") go on. Waiting ones (%" PRId64 ") start once %s.",
                     running, pending,
-                    call->client.home.shared ? "it runs again"
-                                             : "a command has started the server again");
+                    client_is_shared(&call->client) ? "it runs again"
+                                                    : "a command has started the server again");
     return EXIT_DONE;
 }

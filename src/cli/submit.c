@@ -172,11 +172,29 @@ bool submit_gets_an_image(struct client *client, const struct spec *spec)
     return *json_text_at(workload, "image");
 }
 
-int submit_prepare(struct invocation *call, struct spec *spec, const char *folder,
-                   enum spec_naming naming, json_t **ret_document, struct error *err)
+/* Nothing of this machine means anything there, and its environment may hold secrets. */
+static int prepare_for_remote(struct spec *spec, enum spec_naming naming, struct error *err)
+{
+    const char *terminal = getenv("TERM");
+
+    if (spec->snapshot)
+        return error_invalid(err,
+                             "--snapshot works only on the server's own machine. From here, use "
+                             "an image, or a pipeline, which brings its code along.");
+    for (size_t i = 0; i < spec->volumes.count; i++)
+        if (spec->volumes.items[i][0] != '/')
+            return error_invalid(
+                err, "--volume %.200s: with a remote server, give the full path on its machine.",
+                spec->volumes.items[i]);
+    if (spec->terminal.output && terminal && !strv_getenv(&spec->env, "TERM"))
+        strv_setenv(&spec->env, "TERM", terminal);
+    return spec_check(spec, naming, err);
+}
+
+static int prepare_for_here(struct invocation *call, struct spec *spec, const char *folder,
+                            enum spec_naming naming, json_t **ret_inherit, struct error *err)
 {
     bool on_host = !spec->image || text_equal(spec->image, SPEC_NO_IMAGE);
-    bool gpu_unstated = spec->resources.gpu.count == UNSET;
     auto_free char *here = xstrdup(folder);
 
     if (!here && find_current_dir(&here, err) < 0)
@@ -185,20 +203,35 @@ int submit_prepare(struct invocation *call, struct spec *spec, const char *folde
         make_absolute(&spec->working_dir, here);
     for (size_t i = 0; i < spec->volumes.count; i++)
         make_absolute(&spec->volumes.items[i], here);
-    fill_in_variables(&spec->env);
-    if (!spec->project)
-        spec->project = client_usual_project();
     if (spec_check(spec, naming, err) < 0 || check_volumes(spec, err) < 0)
         return error_result(err);
     if (on_host && spec->command.count &&
         check_command(spec, spec->working_dir ? spec->working_dir : here, err) < 0 &&
         (spec->image || !submit_gets_an_image(&call->client, spec)))
         return err->field[0] ? error_result(err) : error_blame(err, "command");
+    *ret_inherit = what_a_child_would_inherit(here);
+    return 0;
+}
+
+int submit_prepare(struct invocation *call, struct spec *spec, const char *folder,
+                   enum spec_naming naming, json_t **ret_document, struct error *err)
+{
+    bool gpu_unstated = spec->resources.gpu.count == UNSET;
+    json_t *inherit = NULL;
+
+    fill_in_variables(&spec->env);
+    if (!spec->project)
+        spec->project = client_usual_project();
+    if (client_locate(&call->client, err) < 0 ||
+        (call->client.remote ? prepare_for_remote(spec, naming, err)
+                             : prepare_for_here(call, spec, folder, naming, &inherit, err)) < 0)
+        return error_result(err);
     *ret_document = spec_to_json(spec);
     /* To --auto-size, saying nothing of a GPU is not the same as asking for none. */
     if (gpu_unstated && !spec->resources.gpu.count)
         json_object_del(json_at(*ret_document, "resources.gpu"), "count");
-    json_put(*ret_document, "inherit", what_a_child_would_inherit(here));
+    if (inherit)
+        json_put(*ret_document, "inherit", inherit);
     return 0;
 }
 

@@ -90,7 +90,7 @@ static int fetch_again(void *context, struct error *err)
 static void add_cluster(const struct top *top, struct page *page, enum cards_detail detail)
 {
     const json_t *cluster = top->document, *running = json_at(cluster, "running");
-    bool with_owners = top->call->client.home.shared;
+    bool with_owners = client_is_shared(&top->call->client);
     size_t i, n_gpus = 0;
     json_t *node;
 

@@ -236,24 +236,28 @@ static int load_unfinished(struct control *control, struct error *err)
     return result;
 }
 
-int control_new(struct event_base *loop, struct store *store, int home_fd,
+int control_new(struct event_base *loop, struct store *store, const struct home *home,
                 void (*ready)(void *context), void *context, struct control **ret_control,
                 struct error *err)
 {
     struct control *control = xcalloc(1, sizeof(*control));
 
-    *control = (struct control){
-        .store = store, .ready = ready, .ready_context = context, .wake_ms = INT64_MAX};
+    *control = (struct control){.store = store,
+                                .shared = home->shared,
+                                .ready = ready,
+                                .ready_context = context,
+                                .wake_ms = INT64_MAX};
     TAILQ_INIT(&control->changed);
     control->scheduler = scheduler_new(&control->cluster, PACKING_DEFAULT);
     control->settle_event = evtimer_new(loop, on_settle, control);
     control->wake_event = evtimer_new(loop, on_wake, control);
     control->gate_event = evtimer_new(loop, waiting_on_timer, control);
-    control->blobs = blobs_new(loop, store, &control->settings, home_fd);
+    control->blobs = blobs_new(loop, store, &control->settings, home->fd);
     usage_open(control, loop);
     if (store_last_id(store, &control->last_id, err) < 0 ||
         control_load_settings(control, err) < 0 || control_load_projects(control, err) < 0 ||
-        control_load_nodes(control, err) < 0 || load_unfinished(control, err) < 0) {
+        control_load_nodes(control, err) < 0 || control_load_tokens(control, err) < 0 ||
+        load_unfinished(control, err) < 0) {
         control_free(control);
         return error_result(err);
     }
@@ -271,6 +275,8 @@ void control_free(struct control *control)
         live_remove_last(control);
     free(control->live);
     json_decref(control->excluded_gpus);
+    json_decref(control->tokens);
+    json_decref(control->guests);
     json_decref(control->node_marks);
     json_decref(control->n_ended);
     scheduler_free(control->scheduler);

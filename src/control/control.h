@@ -2,6 +2,7 @@
  * only then acted on. */
 #pragma once
 
+#include "base/home.h"
 #include "control/blobs/blobs.h"
 #include "executor/executor.h"
 #include "store/store.h"
@@ -17,12 +18,13 @@ struct caller {
     uid_t uid;
     gid_t gid;
     bool admin;
-    int64_t task_id; /* 0 unless a task calls */
+    bool by_token;
+    int64_t job_id, run_id; /* 0 unless a job calls. The second is its first ancestor, or itself */
 };
 
 /* `ready` is called once, when the hardware is known and earlier attempts are picked up. Until then
  * only the first four functions here may be called. */
-int control_new(struct event_base *loop, struct store *store, int home_fd,
+int control_new(struct event_base *loop, struct store *store, const struct home *home,
                 void (*ready)(void *context), void *context, struct control **ret_control,
                 struct error *err);
 struct executor_events control_executor_events(struct control *control);
@@ -84,13 +86,20 @@ int control_attach(struct control *control, int64_t id, int fd, struct error *er
 /* `request` has "command", "env" and "terminal", as in a spec. */
 int control_exec(struct control *control, int64_t id, json_t *request, int fd, struct error *err);
 
-/* The name in the result must be freed. */
-int control_identify_task(const struct control *control, const char *token,
-                          struct caller *ret_caller, struct error *err);
+/* Refuses a bad token with -EKEYREJECTED. The name in the result must be freed. */
+int control_identify(struct control *control, const char *token, struct caller *ret_caller,
+                     struct error *err);
+
+/* `document` has any of "user", "admin", "expires" and "note". Only its result has the "token". */
+int control_create_token(struct control *control, const struct caller *caller,
+                         const json_t *document, json_t **ret_token, struct error *err);
+int control_delete_token(struct control *control, const struct caller *caller, const char *id,
+                         struct error *err);
+json_t *control_list_tokens(const struct control *control, const struct caller *caller);
 
 /* `document` has "blob", and perhaps "blobs" and "final". */
-int control_take_result(struct control *control, int64_t id, const json_t *document,
-                        struct error *err);
+int control_take_result(struct control *control, const struct caller *caller,
+                        const json_t *document, struct error *err);
 
 /* Looking */
 
@@ -104,7 +113,8 @@ void control_sample(struct control *control, int64_t id);
 int control_resolve(struct control *control, const struct caller *caller, const char *project,
                     const char *reference, int64_t *ret_id, struct error *err);
 
-/* Refuses a caller who is neither the workload's owner nor an admin. */
+/* Refuses a caller who is neither the workload's owner nor an admin, and a job that is neither the
+ * workload nor its ancestor. */
 int control_check_access(struct control *control, const struct caller *caller, int64_t id,
                          struct error *err);
 int control_show(struct control *control, int64_t id, json_t **ret_workload, struct error *err);

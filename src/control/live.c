@@ -40,7 +40,7 @@ struct live *live_add(struct control *control, struct workload *taken)
 
     live->workload = live->ticket.workload = taken;
     live->at_once = array_at_once(taken);
-    control->has_tasks |= workload_is_task(taken);
+    control->has_tasks |= workload_is_task(taken) || taken->task.root_id;
     if (control->n_live % 256 == 0)
         control->live = xreallocarray(control->live, control->n_live + 256, sizeof(*control->live));
     control->live[control->n_live++] = live;

@@ -139,11 +139,29 @@ int control_resolve(struct control *control, const struct caller *caller, const 
     return length ? find_member(control, *ret_id, reference + length + 1, ret_id, err) : 0;
 }
 
+static int check_descent(struct control *control, int64_t job_id, int64_t id, struct error *err)
+{
+    while (id > job_id) {
+        auto_workload struct workload *loaded = NULL;
+        const struct workload *workload = live_or_stored(control, id, &loaded, err);
+
+        if (!workload)
+            return error_result(err);
+        id = workload->parent_id;
+    }
+    return id == job_id
+               ? 0
+               : error_refuse(err, EACCES,
+                              "a job's token is good only for itself and its descendants.");
+}
+
 int control_check_access(struct control *control, const struct caller *caller, int64_t id,
                          struct error *err)
 {
     auto_workload struct workload *loaded = NULL;
 
+    if (caller->job_id)
+        return check_descent(control, caller->job_id, id, err);
     if (caller->admin)
         return 0;
 

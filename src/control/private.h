@@ -41,6 +41,8 @@ struct control {
     int64_t last_id;
     struct settings settings;
     json_t *excluded_gpus;    /* UUIDs as keys */
+    json_t *tokens, *guests;  /* by id; and by name, the users who have no account here */
+    bool shared;              /* it is a system server */
     struct project *projects; /* by name */
     size_t n_projects;
     json_t *n_ended; /* since the server started, by project and state; or NULL */
@@ -106,6 +108,10 @@ int control_enter_project(const struct control *control, const struct caller *ca
                           struct spec *spec, struct error *err);
 int control_check_priority(const struct control *control, const struct spec *spec,
                            struct error *err);
+
+/* tokens.c */
+int control_load_tokens(struct control *control, struct error *err);
+char *token_new_for_job(int64_t id);
 
 /* nodes.c */
 int control_load_nodes(struct control *control, struct error *err);
@@ -209,7 +215,8 @@ int task_join_parent(const struct control *control, const struct caller *caller,
                      struct workload *workload, struct error *err);
 int task_find_same_call(struct control *control, const struct workload *workload, int64_t *ret_id,
                         struct error *err);
-int task_admit(struct control *control, struct live *live, struct error *err);
+int task_admit(struct control *control, const struct caller *caller, struct live *live,
+               struct error *err);
 int task_save_blobs(struct control *control, const struct live *live, struct error *err);
 
 /* Returns whether that has ended any. */

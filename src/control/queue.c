@@ -105,6 +105,7 @@ static void take_decision(void *context, struct ticket *ticket, enum decision de
         return;
     memcpy(workload->attempts[workload->n_attempts - 1].epoch, control->executor->epoch,
            sizeof(control->executor->epoch));
+    replace_string(&workload->token, token_new_for_job(workload->id));
     workload->simulated = cluster_is_simulated(&control->cluster);
     array_count_placement(control, workload, 1);
     live->launch_due = true;

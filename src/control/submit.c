@@ -170,7 +170,7 @@ static int add(struct submission *submission, const json_t *document, bool dry_r
 
     struct live *live = live_add(control, take_ptr(&workload));
 
-    if (task_admit(control, live, err) < 0)
+    if (task_admit(control, submission->caller, live, err) < 0)
         return error_result(err);
     live->inherited = live->workload->task.root_id ? NULL : json_copy(submission->inherit);
     /* A container gets none of it, so there is no call to keep its secrets, but for other tasks. */
@@ -236,11 +236,11 @@ static int show_results(const struct submission *submission, json_t **ret_result
 int control_submit(struct control *control, const struct caller *caller, const json_t *document,
                    bool dry_run, json_t **ret_result, struct error *err)
 {
-    const struct live *parent = live_find(control, caller->task_id);
+    const struct live *parent = live_find(control, caller->job_id);
 
     /* What it uses now is what it keeps while it waits. */
     if (parent && !parent->n_children)
-        control_sample(control, caller->task_id);
+        control_sample(control, caller->job_id);
 
     auto_json json_t *results = json_array();
     struct submission submission = {control, caller, json_is_array(document),

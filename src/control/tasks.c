@@ -4,7 +4,6 @@
 #include "control/private.h"
 
 #include <inttypes.h>
-#include <sys/random.h>
 
 /* Deeper than this, a task that calls itself has lost its way. */
 #define MAX_DEPTH 100
@@ -24,40 +23,17 @@ bool task_descends(const struct control *control, const struct live *live, const
     return live;
 }
 
-static char *new_token(int64_t id)
-{
-    uint64_t secret[2];
-
-    if (getrandom(secret, sizeof(secret), 0) != sizeof(secret))
-        abort();
-    return xasprintf("%" PRId64 ".%016" PRIx64 "%016" PRIx64, id, secret[0], secret[1]);
-}
-
-int control_identify_task(const struct control *control, const char *token,
-                          struct caller *ret_caller, struct error *err)
-{
-    const struct live *live = live_find(control, strtoll(token, NULL, 10));
-    const struct workload *workload = live ? live->workload : NULL;
-
-    if (!workload || !workload->task.token || !text_same_secret(workload->task.token, token))
-        return error_refuse(err, EACCES, "that token is not one of a task that is still running.");
-    *ret_caller = (struct caller){.name = xstrdup(workload->owner),
-                                  .uid = workload->uid,
-                                  .gid = workload->gid,
-                                  .task_id = workload->id};
-    return 0;
-}
-
 int task_join_parent(const struct control *control, const struct caller *caller,
                      struct workload *workload, struct error *err)
 {
-    const struct live *parent =
-        workload_is_task(workload) ? live_find(control, caller->task_id) : NULL;
+    const struct live *parent = live_find(control, caller->job_id);
     struct spec *spec = &workload->spec;
     int depth = 0;
 
     if (!parent)
         return 0;
+    if (spec->array)
+        return error_invalid(err, "a job cannot start an array with its token.");
     if (!workload_is_placed(parent->workload) || parent->workload->cancel_requested)
         return error_refuse(err, EBUSY, "its parent is being cancelled, or no longer runs.");
     for (const struct live *above = parent; above; above = task_parent(control, above->workload)) {
@@ -100,6 +76,18 @@ int task_find_same_call(struct control *control, const struct workload *workload
     return 0;
 }
 
+static int check_blobs(struct control *control, const struct caller *caller,
+                       const struct strv *digests, struct error *err)
+{
+    for (size_t i = 0; i < digests->count; i++)
+        if (store_load_blob(
+                control->store,
+                &(struct blob){caller->uid, digests->items[i], .run_id = caller->run_id}, NULL,
+                err) < 0)
+            return error_result(err);
+    return 0;
+}
+
 static int take_from_cache(struct control *control, struct workload *workload, struct error *err)
 {
     auto_workload struct workload *earlier = NULL;
@@ -122,15 +110,15 @@ static int take_from_cache(struct control *control, struct workload *workload, s
     return 0;
 }
 
-int task_admit(struct control *control, struct live *live, struct error *err)
+int task_admit(struct control *control, const struct caller *caller, struct live *live,
+               struct error *err)
 {
     struct workload *workload = live->workload;
 
     if (!workload_is_task(workload))
         return 0;
-    if (store_check_blobs(control->store, workload->uid, &workload->spec.task.blobs, err) < 0)
+    if (check_blobs(control, caller, &workload->spec.task.blobs, err) < 0)
         return error_blame(err, "task.blobs");
-    workload->task.token = new_token(workload->id);
     live->blobs_due = true;
     return workload->spec.task.cache_key ? take_from_cache(control, workload, err) : 0;
 }
@@ -146,10 +134,10 @@ int task_save_blobs(struct control *control, const struct live *live, struct err
                                         &workload->task.result, err);
 }
 
-int control_take_result(struct control *control, int64_t id, const json_t *document,
-                        struct error *err)
+int control_take_result(struct control *control, const struct caller *caller,
+                        const json_t *document, struct error *err)
 {
-    struct live *live = live_find(control, id);
+    struct live *live = live_find(control, caller->job_id);
     auto_strv struct strv blobs = {0};
 
     if (!live || !workload_is_placed(live->workload))
@@ -159,7 +147,7 @@ int control_take_result(struct control *control, int64_t id, const json_t *docum
         (json_at(document, "blobs") && !json_to_strv(json_at(document, "blobs"), &blobs)))
         return error_invalid(err,
                              "expected \"blob\" with a digest, and \"blobs\" with a list of them.");
-    if (store_check_blobs(control->store, live->workload->uid, &blobs, err) < 0)
+    if (check_blobs(control, caller, &blobs, err) < 0)
         return error_result(err);
     strv_clear(&live->workload->task.result);
     live->workload->task.result = strv_copy(&blobs);

@@ -262,8 +262,10 @@ static void count_children(struct control *control)
 
         live->n_children = 0;
         live->keeps_cards = live->keeps_host = false;
-        control->has_tasks |= workload_is_task(live->workload);
-        if (parent && !workload_state_is_final(live->workload->state))
+        control->has_tasks |= workload_is_task(live->workload) || live->workload->task.root_id;
+        /* Any other job may have better things to do than wait. */
+        if (parent && workload_is_task(parent->workload) &&
+            !workload_state_is_final(live->workload->state))
             parent->n_children++;
     }
 }

@@ -7,6 +7,7 @@
 #include "base/service.h"
 #include "base/sock.h"
 #include "executor/local/local.h"
+#include "main/listener.h"
 #include "model/simulation.h"
 
 #include <grp.h>
@@ -39,6 +40,7 @@ struct server {
     struct control *control;
     struct executor *executor;
     struct webhook *webhook;
+    struct listener *port; /* or NULL */
     struct api *api;
 };
 
@@ -107,10 +109,14 @@ static void on_ready(void *context)
 
     webhook_set_url(server->webhook, control_alert_webhook(server->control));
     control_listen_to_alerts(server->control, webhook_take_alert, server->webhook);
-    server->api =
-        api_new(server->loop, server->control, server->webhook, take_fd(&server->listener),
-                (struct api_identity){server->home.path, server->simulate,
-                                      server->home.shared ? group : NULL});
+    server->api = api_new(
+        server->loop, server->control, server->webhook, take_fd(&server->listener),
+        (struct api_identity){server->home.path, server->simulate,
+                              server->home.shared ? group : NULL, listener_url(server->port)});
+    if (server->port) {
+        api_serve_remote(server->api, listener_take_socket(server->port));
+        log_line("listening on %s", listener_url(server->port));
+    }
     log_line("gpuslice " GPUSLICE_VERSION " serves %s/" HOME_SOCKET "%s", server->home.path,
              control_is_simulated(server->control) ? " with simulated GPUs" : "");
     tell_starter(server, "ready");
@@ -206,8 +212,12 @@ static int start(struct server *server, struct error *err)
         return error_result(err);
     if (server->starter >= 0)
         log_to_file(home);
+    if (!(server->loop = event_base_new()))
+        return error_sys(err, errno, "cannot start the server");
+    if (listener_new(server->loop, home, server->options, &server->port, err) < 0)
+        return error_result(err);
     /* So that we hold no user's folder or mount busy. */
-    if (chdir("/") < 0 || !(server->loop = event_base_new()))
+    if (chdir("/") < 0)
         return error_sys(err, errno, "cannot start the server");
     for (size_t i = 0; i < ARRAY_LEN(server->stop_signals); i++) {
         server->stop_signals[i] =
@@ -216,8 +226,7 @@ static int start(struct server *server, struct error *err)
     }
     if (store_open(home->fd, home->path, HOME_DATABASE, &server->store, err) < 0 ||
         webhook_new(server->loop, server->store, &server->webhook, err) < 0 ||
-        control_new(server->loop, server->store, home->fd, on_ready, server, &server->control,
-                    err) < 0)
+        control_new(server->loop, server->store, home, on_ready, server, &server->control, err) < 0)
         return error_result(err);
 
     struct executor_events events = control_executor_events(server->control);
@@ -238,6 +247,7 @@ static void stop(struct server *server)
     /* Before the API, whose requests it may still answer. */
     webhook_free(server->webhook);
     api_free(server->api);
+    listener_free(server->port);
     fd_close(&server->listener);
     if (server->executor)
         server->executor->calls->free(server->executor);

@@ -4,7 +4,7 @@
 
 #include <ctype.h>
 
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
+#define NAME_CHARACTERS TEXT_ALPHANUMERIC "._-"
 
 struct spec spec_empty(void)
 {

@@ -61,7 +61,7 @@ void workload_free(struct workload *workload)
     free(workload->message);
     json_decref(workload->alerts);
     json_decref(workload->asked);
-    free(workload->task.token);
+    free(workload->token);
     strv_clear(&workload->task.result);
     task_forget_full(&workload->task);
     free(workload);

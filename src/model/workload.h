@@ -69,9 +69,8 @@ struct array_tally {
 struct task {
     int64_t root_id;        /* of the first task of its run; 0 in that task */
     int64_t parent_attempt; /* the one that called it */
-    char *token;
-    struct strv result; /* of its latest attempt: a blob, and then those that it refers to */
-    bool is_final;      /* that result is a failure which another attempt would not cure */
+    struct strv result;     /* of its latest attempt: a blob, and then those that it refers to */
+    bool is_final;          /* that result is a failure which another attempt would not cure */
     bool orphaned;
     struct attempt full; /* what it was placed with, while it has given some of that back */
 };
@@ -104,6 +103,7 @@ struct workload {
     char *snapshot_dir; /* the copy of its code, or NULL */
     struct array_tally tally;
     struct task task;
+    char *token; /* of its latest attempt, or NULL */
     char reason[32];
     char *message;
     int64_t created_ms, finished_ms;

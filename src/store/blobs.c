@@ -29,10 +29,14 @@ int store_load_blob(struct store *store, struct blob *blob, struct buf *bytes, s
         return error_result(err);
 
     auto_query struct query query = query_blob(
-        store, "SELECT size, file, iif(?3, bytes, NULL) FROM blobs WHERE uid = ?1 AND digest = ?2",
+        store,
+        "SELECT size, file, iif(?3, bytes, NULL) FROM blobs WHERE uid = ?1 AND digest = ?2"
+        " AND (?4 = 0 OR EXISTS (SELECT 1 FROM blob_uses JOIN workloads ON workloads.id = workload"
+        "  WHERE blob = blobs.id AND workload >= ?4 AND ?4 IN (workload, root)))",
         blob);
 
     query_bind_number(&query, bytes != NULL);
+    query_bind_number(&query, blob->run_id);
 
     int result = query_step(&query, err);
 
@@ -68,17 +72,17 @@ int store_save_blob(struct store *store, const struct blob *blob, const struct b
     return query_step(&query, err);
 }
 
-int store_keep_blob(struct store *store, const struct blob *blob, int64_t task_id, int64_t until_ms,
+int store_keep_blob(struct store *store, const struct blob *blob, int64_t job_id, int64_t until_ms,
                     struct error *err)
 {
     auto_query struct query query =
         query_blob(store,
-                   task_id ? "INSERT OR IGNORE INTO blob_uses (workload, blob)"
-                             " SELECT ?3, id FROM blobs WHERE uid = ?1 AND digest = ?2"
-                           : "UPDATE blobs SET expires_ms = ?3 WHERE uid = ?1 AND digest = ?2",
+                   job_id ? "INSERT OR IGNORE INTO blob_uses (workload, blob)"
+                            " SELECT ?3, id FROM blobs WHERE uid = ?1 AND digest = ?2"
+                          : "UPDATE blobs SET expires_ms = ?3 WHERE uid = ?1 AND digest = ?2",
                    blob);
 
-    query_bind_number(&query, task_id ? task_id : until_ms);
+    query_bind_number(&query, job_id ? job_id : until_ms);
     return query_step(&query, err);
 }
 
@@ -97,17 +101,6 @@ int store_use_blobs(struct store *store, int64_t id, uid_t uid, const struct str
         if (store_keep_blob(store, &(struct blob){uid, digests->items[i]}, id, UNSET, err) < 0)
             return error_result(err);
     return 0;
-}
-
-int store_copy_blob_uses(struct store *store, int64_t from_id, int64_t to_id, struct error *err)
-{
-    auto_query struct query query =
-        query_start(store, "INSERT OR IGNORE INTO blob_uses (workload, blob)"
-                           " SELECT ?, blob FROM blob_uses WHERE workload = ?");
-
-    query_bind_number(&query, to_id);
-    query_bind_number(&query, from_id);
-    return query_step(&query, err);
 }
 
 int store_sum_blobs(struct store *store, int64_t uid, struct blob_totals *ret_totals,

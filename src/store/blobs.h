@@ -9,7 +9,8 @@ struct blob {
     uid_t uid;
     const char *digest;
     int64_t size_bytes;
-    int64_t file; /* the number that names its file, or UNSET if its bytes are in the store */
+    int64_t file;   /* the number that names its file, or UNSET if its bytes are in the store */
+    int64_t run_id; /* for loading: if not 0, only a blob that this run uses is found */
 };
 
 struct blob_totals {
@@ -26,7 +27,7 @@ int store_save_blob(struct store *store, const struct blob *blob, const struct b
                     struct error *err);
 
 /* Makes the task use the blob. With a task of 0, keeps it until that time or its next use. */
-int store_keep_blob(struct store *store, const struct blob *blob, int64_t task_id, int64_t until_ms,
+int store_keep_blob(struct store *store, const struct blob *blob, int64_t job_id, int64_t until_ms,
                     struct error *err);
 
 /* Of one user, or with UNSET of all. */

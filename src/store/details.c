@@ -46,8 +46,8 @@ json_t *details_to_json(const struct workload *workload)
             json_put(details, flags[i].path, json_true());
     if (workload->snapshot_dir)
         json_put(details, "snapshot_dir", json_bytes(workload->snapshot_dir));
-    if (workload->task.token && !workload_state_is_final(workload->state))
-        json_put(details, "task.token", json_string(workload->task.token));
+    if (workload->token && workload_is_placed(workload))
+        json_put(details, "token", json_string(workload->token));
     if (workload->task.result.count)
         json_put(details, "task.result", json_from_strv(&workload->task.result));
     if (workload->task.full.n_members)
@@ -72,7 +72,7 @@ void details_from_json(struct workload *workload, const json_t *details)
     workload->gid = (gid_t)json_int_at(details, "gid");
     workload->alerts = json_incref(json_at(details, "alerts"));
     workload->asked = json_incref(json_at(details, "asked"));
-    workload->task.token = json_to_bytes(json_at(details, "task.token"));
+    workload->token = json_to_bytes(json_at(details, "token"));
     json_to_strv(json_at(details, "task.result"), &workload->task.result);
     if (json_at(details, "task.full"))
         attempt_members_from_json(&workload->task.full, json_at(details, "task.full"));

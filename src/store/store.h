@@ -54,7 +54,6 @@ int store_check_blobs(struct store *store, uid_t uid, const struct strv *digests
  * uses none. Digests that the user lacks are passed over: check them first. */
 int store_use_blobs(struct store *store, int64_t id, uid_t uid, const struct strv *digests,
                     struct error *err);
-int store_copy_blob_uses(struct store *store, int64_t from_id, int64_t to_id, struct error *err);
 
 /* The highest id ever stored, even if since deleted. */
 int store_last_id(struct store *store, int64_t *ret_id, struct error *err);

@@ -57,9 +57,7 @@ static void remove_outer_job(struct strv *env)
                                                  "GPUSLICE_HOST",
                                                  "GPUSLICE_PORT",
                                                  "GPUSLICE_GPU_LIMIT_BYTES",
-                                                 "GPUSLICE_TASK_ID",
-                                                 "GPUSLICE_TASK_SOCKET",
-                                                 "GPUSLICE_TASK_TOKEN"};
+                                                 "GPUSLICE_TASK_ID"};
     const char *preload = strv_getenv(env, "LD_PRELOAD");
 
     if (preload && strstr(preload, PRELOAD_FILE)) {
@@ -153,13 +151,14 @@ static void add_container_account(struct strv *env, uid_t uid)
     strv_setenv(env, "LOGNAME", user);
 }
 
-static void add_task(struct strv *env, const struct plan *plan)
+static void add_server(struct strv *env, const struct plan *plan)
 {
     auto_free char *socket = xasprintf("%s/" ATTEMPT_SERVER, view_of(plan).folder);
 
-    strv_setenv(env, "GPUSLICE_TASK_ID", word_format("%" PRId64, plan->id).text);
-    strv_setenv(env, "GPUSLICE_TASK_SOCKET", socket);
-    strv_setenv(env, "GPUSLICE_TASK_TOKEN", json_text_at(plan->document, "token"));
+    if (plan->spec.task.name)
+        strv_setenv(env, "GPUSLICE_TASK_ID", word_format("%" PRId64, plan->id).text);
+    strv_setenv(env, "GPUSLICE_JOB_SOCKET", socket);
+    strv_setenv(env, "GPUSLICE_JOB_TOKEN", json_text_at(plan->document, "token"));
 }
 
 struct strv plan_environment(const struct plan *plan)
@@ -181,8 +180,7 @@ struct strv plan_environment(const struct plan *plan)
     strv_setenv(&env, "GPUSLICE_WORKLOAD", spec->name);
     strv_setenv(&env, "GPUSLICE_ATTEMPT", word_format("%" PRId64, plan->attempt_number).text);
     strv_setenv(&env, "GPUSLICE_SCRATCH", scratch);
-    if (spec->task.name)
-        add_task(&env, plan);
+    add_server(&env, plan);
     if (plan->array_index != UNSET)
         strv_setenv(&env, "GPUSLICE_ARRAY_INDEX", word_format("%" PRId64, plan->array_index).text);
     if (plan->member->n_ports) {

@@ -16,13 +16,13 @@ json_t *supervisor_plan(const struct workload *workload, json_t *inherited,
     return json_pack(
         "{sI si so sI sI so sO* so so so* so* sI sI sO* sO* sO* ss*}", "id",
         (json_int_t)workload->id, "attempt", (int)workload->n_attempts, "array_index",
-        json_optional(workload->array_index), "uid", (json_int_t)workload->uid, "gid",
+        json_optional(workload->array_index), "uid", (json_int_t)setting->uid, "gid",
         (json_int_t)workload->gid, "spec", spec_to_json(&workload->spec), "inherit", inherited,
         "folder", json_bytes(setting->folder), "parts", json_bytes(setting->parts), "simulation",
         path_to_json(setting->simulation), "snapshot_dir", path_to_json(workload->snapshot_dir),
         "log_limit_bytes", (json_int_t)setting->settings->log_limit_bytes, "sample_interval_ms",
         (json_int_t)setting->settings->sample_interval_ms, "survey", setting->survey, "engine",
-        setting->engine, "fenced_minors", setting->fenced_minors, "token", workload->task.token);
+        setting->engine, "fenced_minors", setting->fenced_minors, "token", workload->token);
 }
 
 json_t *supervisor_plan_for_lost(const char *detail)

@@ -33,7 +33,7 @@
 #define ATTEMPT_RECORD "record"
 #define ATTEMPT_CONTROL "control"
 #define ATTEMPT_SCRATCH "scratch"
-#define ATTEMPT_SERVER "server.sock" /* only for a task */
+#define ATTEMPT_SERVER "server.sock"
 
 #define SUPERVISOR_SERVER_FD PROCESS_FIRST_FD
 
@@ -53,6 +53,7 @@ struct attempt_setting {
     json_t *survey;        /* from limits_survey */
     json_t *engine;        /* from engine_choose; NULL without an image */
     json_t *fenced_minors; /* of the cards that the job may not open; NULL if it is not fenced */
+    uid_t uid;             /* that it runs as */
 };
 
 /* The content of SUPERVISOR_PLAN_FD for a workload's latest attempt, but for "members", which may

@@ -4,6 +4,7 @@ import socket
 import pytest
 
 from support.accounts import Lab, accounts, open_folder
+from support.remote import Listening
 from support.server import Gpuslice
 
 
@@ -25,6 +26,20 @@ def machine(tmp_path):
 def gs(machine):
     """One simulated A100."""
     return machine("A100:1,cpu=16,memory=64Gi")
+
+
+@pytest.fixture
+def served(gs, tmp_path):
+    """The server of `gs`, with a TCP port."""
+    with contextlib.closing(Listening(gs, tmp_path)) as listening:
+        yield listening
+
+
+@pytest.fixture
+def secure(gs, tmp_path):
+    """The same with TLS."""
+    with contextlib.closing(Listening(gs, tmp_path, tls=True)) as listening:
+        yield listening
 
 
 @pytest.fixture

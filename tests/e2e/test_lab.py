@@ -110,9 +110,8 @@ def test_a_user_cannot_reach_a_supervisor_or_another_ledger(lab):
 
     def usable(user):
         script = 'for name; do [ -r "$0/$name" -o -w "$0/$name" ] && echo "$name"; done; true'
-        return set(
-            user("-c", script, folder, *os.listdir(folder), ".", program="sh").stdout.split()
-        )
+        names = {*os.listdir(folder), "."} - {"server.sock"}  # which anybody may use anyway
+        return set(user("-c", script, folder, *names, program="sh").stdout.split())
 
     assert usable(lab.bob) == set()
     assert {"ledger", "scratch"} <= usable(lab.alice) <= {"ledger", "ledger.sock", "scratch"}

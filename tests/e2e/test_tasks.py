@@ -209,15 +209,15 @@ def test_a_killed_server_comes_back_for_its_tasks(gs, gate):
 
 def test_a_token_is_its_tasks_alone(gs):
     parent = Task(gs, "pipeline")
-    token = parent.eval("os.environ['GPUSLICE_TASK_TOKEN']")
+    token = parent.eval("os.environ['GPUSLICE_JOB_TOKEN']")
     assert token not in gs("describe", "pipeline", "-o", "json").stdout
     assert parent.api("POST", "server/stop")["status"] == 403
     assert gs.request("GET", "task/ends").status == 403
     for wrong in token[:-1], token[:-1] + "x", "1.", "":
-        assert gs.request("GET", "server", Authorization=f"Bearer {wrong}x").status == 403
+        assert gs.request("GET", "server", Authorization=f"Bearer {wrong}x").status == 401
     parent.exit()
     gs.reach("pipeline", "Succeeded")
-    assert gs.request("GET", "server", Authorization=f"Bearer {token}").status == 403
+    assert gs.request("GET", "server", Authorization=f"Bearer {token}").status == 401
 
 
 def test_room_is_not_held_from_the_children_of_those_in_its_way(two, gate):

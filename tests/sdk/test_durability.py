@@ -59,10 +59,10 @@ def test_transfers_go_on_after_the_server_is_killed(project):
     (project.folder / "big").write_bytes(content := os.urandom(13 * MIB))
     text = """
         import hashlib
-        from gpuslice import _client
 
         def kill_server():
-            os.kill(_client.current().call("GET", "server")["pid"], 9)
+            with open(os.environ["GPUSLICE_HOME"] + "/server.lock") as lock:
+                os.kill(int(lock.read().split()[0]), 9)
 
         @env.task
         def main(file):

@@ -12,14 +12,14 @@ import threading
 
 class Connection(http.client.HTTPConnection):
     def connect(self):
-        path = os.open(os.environ["GPUSLICE_TASK_SOCKET"], os.O_PATH)
+        path = os.open(os.environ["GPUSLICE_JOB_SOCKET"], os.O_PATH)
         self.sock = socket.socket(socket.AF_UNIX)
         self.sock.connect(f"/proc/self/fd/{path}")
 
 
 def send(method, path, body=None):
     connection = Connection("gpuslice")
-    token = {"Authorization": f"Bearer {os.environ['GPUSLICE_TASK_TOKEN']}"}
+    token = {"Authorization": f"Bearer {os.environ['GPUSLICE_JOB_TOKEN']}"}
     data = body if body is None or isinstance(body, bytes) else json.dumps(body)
     connection.request(method, f"/api/v1/{path}", data, token)
     return connection.getresponse()

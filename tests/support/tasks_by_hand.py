@@ -3,7 +3,7 @@
 import json
 import secrets
 
-TELL_TOKEN = ["sh", "-c", 'echo "$GPUSLICE_TASK_TOKEN"; exec sleep 1000']
+TELL_TOKEN = ["sh", "-c", 'echo "$GPUSLICE_JOB_TOKEN"; exec sleep 1000']
 
 
 def as_task(gs, task):

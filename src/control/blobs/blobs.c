@@ -30,10 +30,9 @@ static int add_file(struct blobs *blobs, const struct blob *blob, int64_t offset
     return 0;
 }
 
-int blobs_get(struct blobs *blobs, uid_t uid, const char *digest, int64_t offset,
-              struct evbuffer *out, struct error *err)
+int blobs_get(struct blobs *blobs, struct blob blob, int64_t offset, struct evbuffer *out,
+              struct error *err)
 {
-    struct blob blob = {uid, digest};
     auto_buf struct buf bytes = {0};
 
     if (store_load_blob(blobs->store, &blob, &bytes, err) < 0)

@@ -26,7 +26,7 @@ struct blob_receipt {
 
 struct blob_piece {
     uid_t uid;
-    int64_t task_id; /* or 0 */
+    int64_t job_id, run_id; /* or 0 */
     const char *digest;
     int64_t total_bytes, offset;
     struct evbuffer *bytes;
@@ -40,8 +40,8 @@ struct blob_piece {
 void blobs_put(struct blobs *blobs, const struct blob_piece *piece);
 
 /* Adds the blob from that offset on. `out` must be bound for a socket, and not be read. */
-int blobs_get(struct blobs *blobs, uid_t uid, const char *digest, int64_t offset,
-              struct evbuffer *out, struct error *err);
+int blobs_get(struct blobs *blobs, struct blob blob, int64_t offset, struct evbuffer *out,
+              struct error *err);
 
 /* Starts to remove what is no longer kept. */
 void blobs_sweep(struct blobs *blobs);

@@ -1,11 +1,10 @@
 /* The files of large blobs. Whatever may wait for the disk is done by a thread. */
 #include "base/file.h"
 #include "control/blobs/private.h"
+#include "control/digest.h"
 #include "model/quantity.h"
 
 #include <inttypes.h>
-#include <nettle/base16.h>
-#include <nettle/version.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -136,21 +135,14 @@ int blobs_check_disk(const struct blobs *blobs, int64_t more_bytes, struct error
 
 int blob_verify(struct sha256_ctx *hash, const char *digest, struct error *err)
 {
-    uint8_t sum[SHA256_DIGEST_SIZE];
-    char text[BLOB_DIGEST_LENGTH + 1] = "";
+    struct word found = digest_finish(hash);
 
-#if NETTLE_VERSION_MAJOR >= 4
-    sha256_digest(hash, sum);
-#else
-    sha256_digest(hash, sizeof(sum), sum);
-#endif
-    base16_encode_update(text, sizeof(sum), sum);
-    if (text_equal(text, digest))
+    if (text_equal(found.text, digest))
         return 0;
     return error_invalid(err,
                          "the bytes that were sent as the blob %s have the SHA-256 %s. Did a file "
                          "change while it was read? Send it again from the start.",
-                         digest, text);
+                         digest, found.text);
 }
 
 static int write_piece(struct upload *upload, const struct blob_piece *piece, struct error *err)

@@ -140,7 +140,7 @@ static int commit(struct store *store, const struct blob_piece *piece, const str
     if (result == 0 && added)
         result = store_save_blob(store, added, bytes, err);
     if (result == 0)
-        result = store_keep_blob(store, &(struct blob){piece->uid, piece->digest}, piece->task_id,
+        result = store_keep_blob(store, &(struct blob){piece->uid, piece->digest}, piece->job_id,
                                  clock_wall_ms() + UNUSED_LIFE_MS, err);
     return store_end(store, result, err);
 }
@@ -205,7 +205,7 @@ static int is_stored(struct blobs *blobs, struct blob *blob, struct error *err)
 static int take_piece(struct upload *upload, const struct blob_piece *piece,
                       struct blob_receipt *ret_receipt, struct error *err)
 {
-    struct blob stored = {piece->uid, piece->digest};
+    struct blob stored = {piece->uid, piece->digest, .run_id = piece->run_id};
     int result = is_stored(upload->blobs, &stored, err);
 
     if (result > 0) {
@@ -269,8 +269,15 @@ static void on_written(evutil_socket_t fd, short what, void *context)
 
     if (result == 0 && upload->received_bytes == upload->blob.size_bytes) {
         receipt.state = BLOB_ADDED;
-        result = commit(upload->blobs->store, upload->written, &upload->blob, NULL, &upload->err);
-        if (result == 0)
+
+        /* A job has to send one that its run does not use, to show that it has it. */
+        bool is_new =
+            is_stored(upload->blobs, &(struct blob){upload->blob.uid, upload->blob.digest},
+                      &upload->err) <= 0;
+
+        result = commit(upload->blobs->store, upload->written, is_new ? &upload->blob : NULL, NULL,
+                        &upload->err);
+        if (result == 0 && is_new)
             upload->blob.file = UNSET; /* it is the store's now */
         discard(upload);
     }

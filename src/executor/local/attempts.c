@@ -56,7 +56,7 @@ struct supervised *supervised_new(struct local *local, const struct workload *wo
     *self = (struct supervised){.local = local,
                                 .id = workload->id,
                                 .attempt_number = workload->n_attempts,
-                                .uid = workload->uid,
+                                .uid = local_runs_as(local, workload),
                                 .workspace = workload->spec.type == TYPE_WORKSPACE,
                                 .is_task = workload_is_task(workload),
                                 .reclaim_signal = workload->spec.reclaim_signal,
@@ -94,11 +94,9 @@ struct supervised *supervised_find(const struct local *local, int64_t id)
     return self;
 }
 
-/* A second name of the server's socket, which is also there in the task's container. */
+/* A second name of the server's socket, which is also there in the job's container. */
 int supervised_link_server(const struct supervised *self)
 {
-    if (!self->is_task)
-        return 0;
     unlinkat(self->folder_fd, ATTEMPT_SERVER, 0);
     return linkat(self->local->home->fd, HOME_SOCKET, self->folder_fd, ATTEMPT_SERVER, 0) < 0
                ? -errno

@@ -48,7 +48,7 @@ int local_admit(struct executor *executor, const struct workload *workload, stru
     auto_json json_t *engine = NULL;
 
     if (workload->spec.image &&
-        (local_choose_engine(local, workload->uid, &engine, err) < 0 ||
+        (local_choose_engine(local, local_runs_as(local, workload), &engine, err) < 0 ||
          engine_admit(engine, &workload->spec, local->simulation_folder, err) < 0))
         return error_result(err);
     return 0;

@@ -43,6 +43,7 @@ int keeper_main(void)
     /* A server that was stopped since has taken its socket with it. */
     if (faccessat(PROCESS_FIRST_FD + 1, HOME_SOCKET, F_OK, 0) < 0)
         return EXIT_SUCCESS;
+    setenv("GPUSLICE_URL", HOME_LOCAL_URL, 1);
     execl(program, "gpuslice", "server", "start", NULL);
     return EXIT_FAILURE;
 }

@@ -203,12 +203,12 @@ static int make_plan(struct supervised *self, const struct workload *workload, j
 
     if (result < 0)
         return error_sys(err, -result, "Cannot make its folder");
-    if (workload->spec.image && local_choose_engine(local, workload->uid, &engine, err) < 0)
+    if (workload->spec.image && local_choose_engine(local, self->uid, &engine, err) < 0)
         return error_prefix(err, "Cannot run its image: ");
-    self->plan =
-        supervisor_plan(workload, inherited,
-                        &(struct attempt_setting){folder, local->parts, local->simulation_folder,
-                                                  &local->settings, local->survey, engine, minors});
+    self->plan = supervisor_plan(
+        workload, inherited,
+        &(struct attempt_setting){folder, local->parts, local->simulation_folder, &local->settings,
+                                  local->survey, engine, minors, self->uid});
     return 0;
 }
 

@@ -7,6 +7,7 @@
 #include "supervisor/limits/survey.h"
 
 #include <sys/queue.h>
+#include <unistd.h>
 
 #define JOBS_FOLDER "jobs"
 
@@ -80,6 +81,12 @@ struct local {
 static inline struct local *local_of(struct executor *executor)
 {
     return (struct local *)executor;
+}
+
+/* A personal server's other users have no account here. */
+static inline uid_t local_runs_as(const struct local *local, const struct workload *workload)
+{
+    return local->home->shared ? workload->uid : geteuid();
 }
 
 /* Only a shared machine needs it, and a container sees no other cards anyway. */

@@ -19,7 +19,7 @@ void snapshots_discard(const struct local *local, const struct workload *workloa
 
     (void)local;
     strv_setenv(&env, FOLDER_ENV, workload->snapshot_dir);
-    strv_setenv(&env, UID_ENV, word_format("%u", workload->uid).text);
+    strv_setenv(&env, UID_ENV, word_format("%u", local_runs_as(local, workload)).text);
     strv_setenv(&env, GID_ENV, word_format("%u", workload->gid).text);
 
     pid_t pid = process_spawn_self((char *[]){"gpuslice", SWEEPER_ROLE, NULL}, env.items, NULL, 0);
