@@ -59,6 +59,7 @@ def test_transfers_go_on_after_the_server_is_killed(project):
     (project.folder / "big").write_bytes(content := os.urandom(13 * MIB))
     text = """
         import hashlib
+        from gpuslice import _client
 
         def kill_server():
             with open(os.environ["GPUSLICE_HOME"] + "/server.lock") as lock:
