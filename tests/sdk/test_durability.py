@@ -63,7 +63,7 @@ def test_transfers_go_on_after_the_server_is_killed(project):
 
         def kill_server():
             with open(os.environ["GPUSLICE_HOME"] + "/server.lock") as lock:
-                os.kill(int(lock.read().split()[0]), 9)
+                os.kill(int(lock.read().split()[1].rstrip(",")), 9)
 
         @env.task
         def main(file):
