@@ -9,7 +9,7 @@ import os
 import re
 from typing import TYPE_CHECKING, Any
 
-from . import _values
+from . import _context, _values
 from ._blobs import Content
 from ._client import Client, to_text
 from ._fingerprint import fingerprint
@@ -99,10 +99,14 @@ def _workload_fields(task: Task[..., Any], settings: dict[str, Any]) -> dict[str
     }
 
 
+def _is_cached(task: Task[..., Any]) -> bool:
+    return "cache" in task._options and task._options["cache"].behavior != "disable"
+
+
 def _cache_key(task: Task[..., Any], code: Code, inputs: dict[str, Any], fields: Any) -> str | None:
-    cache = task._options.get("cache")
-    if cache is None or cache.behavior == "disable":
+    if not _is_cached(task):
         return None
+    cache = task._options["cache"]
     for name in cache.ignored_inputs:
         if name not in inputs and name not in _signature(task.func, True).parameters:
             raise ValueError(f"ignored_inputs names {name!r}, which {task.name} does not take.")
@@ -127,7 +131,7 @@ def _describe_input(value: object, blob: str) -> tuple[bytes | str, set[str]]:
 
 
 class Call:
-    """A call whose arguments have been sent. `identity` is the same for any equal call."""
+    """A call whose arguments have been sent. Equal calls in a task have one `identity`."""
 
     def __init__(
         self,
@@ -143,7 +147,9 @@ class Call:
         self.fields = fields = _workload_fields(task, settings)
         blobs = {code.digest}
         sent = _values.send(client, (settings, *arguments), f"the arguments of {task.name}", blobs)
-        inputs = {name: _describe_input(value, sent) for name, value in named.items()}
+        # Reading a large value once more is of no use to a run's first task, unless it is cached.
+        needed = named if _context.current is not None or _is_cached(task) else {}
+        inputs = {name: _describe_input(value, sent) for name, value in needed.items()}
         self.identity = fingerprint((address, group, fields, inputs))
         cache_key = _cache_key(task, code, inputs, fields)
 

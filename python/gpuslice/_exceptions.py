@@ -8,31 +8,44 @@ from __future__ import annotations
 
 import contextlib
 import io
+import os
 import traceback
 from typing import Any
 
 from . import _context, _names
 from ._client import Client
 from ._values import Pickler, Unpickler
-from .errors import RemoteTraceback
+from .errors import BaseRuntimeError, RemoteTraceback
 
 _MAX_PART_BYTES = 16 << 20
 
 
 def describe(error: BaseException) -> str:
-    """The traceback, without the worker's own frames, and with the submitter's paths."""
+    """The traceback, without our own frames, and with the submitter's paths."""
     frames = error.__traceback__
     while frames and frames.tb_next and _is_machinery(frames.tb_frame.f_globals):
         frames = frames.tb_next
-    text = "".join(traceback.format_exception(type(error), error, frames)).rstrip()
+    summary = traceback.TracebackException(type(error), error, frames)
+    _drop_our_frames(summary, error)
+    text = "".join(summary.format()).rstrip()
     code = _context.code
     return (
-        text.replace(code.folder + "/", code.manifest["base"].rstrip("/") + "/") if code else text
+        text.replace(f"{code.folder}/", os.path.join(code.manifest["base"], "")) if code else text
     )
 
 
 def _is_machinery(variables: dict[str, Any]) -> bool:
     return variables.get("__name__", "").partition(".")[0] in ("gpuslice", "asyncio", "importlib")
+
+
+def _drop_our_frames(summary: Any, error: Any) -> None:
+    """They stay for an exception that we did not mean to raise, which may be a fault of ours."""
+    ours = os.path.join(os.path.dirname(__file__), "")
+    while summary is not None:
+        if isinstance(error, BaseRuntimeError) or isinstance(error.__cause__, RemoteTraceback):
+            summary.stack[:] = [x for x in summary.stack if not x.filename.startswith(ours)]
+        link = "__cause__" if summary.__cause__ is not None else "__context__"
+        summary, error = getattr(summary, link), getattr(error, link)
 
 
 def _text(value: object, show: Any = str) -> str:

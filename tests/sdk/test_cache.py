@@ -96,8 +96,11 @@ def test_hits_and_misses(project):
     project.write("table.txt", "new")
     assert call() == (109, False)
     # The key is the same from the command line, where the script is not __main__.
-    project.flow(
-        f"{text}\n        @env.task\n        def main(): return add(set('fedcba'), File('in'), step)"
-    )
+    parent = """
+        @env.task
+        def main():
+            return add(set("fedcba"), File("in"), step)
+    """
+    project.flow(text + parent)
     assert project.cli(script, "main").stdout == "109\n"
     assert project.tasks()[-1]["reason"] == "Cached"

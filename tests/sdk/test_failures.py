@@ -41,7 +41,7 @@ def test_an_exception_keeps_its_type_and_traceback(project):
         print(awkward.__cause__)
     """
     traceback = project.run(text, main)
-    assert f'File "{project.folder}/flow.py"' in traceback and "_worker" not in traceback
+    assert f'File "{project.folder}/flow.py"' in traceback and "gpuslice/_" not in traceback
     assert traceback.index("in child\n    raise [Awkward") < traceback.index("in main\n")
     assert "Awkward: loss 0.5 at step 3" in project.gs.logs("e.main")
 

@@ -127,6 +127,12 @@ def test_the_server_judges_quantities(project):
     assert 'unknown unit "gigs"' in memory and "is below" in cpu and project.tasks() == []
 
 
+def test_the_guides_first_pipeline(project):
+    guide = (ROOT / "docs/pipelines.md").read_text()
+    project.write("flow.py", guide.split("```python\n")[1].split("```")[0])
+    assert project.cli("flow.py", "main", "--rates", "[0.1, 0.2]").stdout == "0.1\n"
+
+
 def test_the_example_learns_and_finds_its_data_in_the_cache(project):
     example = ROOT / "examples/spirals.py"
     report = json.loads(project.cli("-o", "json", example, "main").stdout)["result"]

@@ -163,15 +163,15 @@ def _follow(client: Client, run: Run[Any], quiet: bool, noted: list[int]) -> Non
         time.sleep(pause_s := min(0.25, pause_s * 1.2))
 
 
-def _failure_text(error: Exception) -> str:
-    """Without our own frames, which say nothing about the task."""
+def _failure_text(error: BaseException, run: Run[Any]) -> str:
+    """The task's own traceback or last output, and then what the server made of its end."""
     cause = error.__cause__
-    if isinstance(cause, errors.RemoteTraceback) and not getattr(error, "workload_id", None):
-        return str(cause).partition("\n")[2]
-    if isinstance(cause, errors.RemoteTraceback) or cause is None:
-        earlier = str(cause or "").partition("\n")[2]
+    if isinstance(cause, errors.RemoteTraceback):
+        earlier = str(cause).partition("\n")[2]
+        if getattr(error, "workload_id", None) != run.id:
+            return earlier
     else:
-        earlier = _failure_text(cause) if isinstance(cause, Exception) else ""
+        earlier = _failure_text(cause, run) if cause else ""
     return f"{earlier}\n{type(error).__name__}: {error}".lstrip("\n")
 
 
@@ -182,7 +182,7 @@ def _conclude(run: Run[Any], style: str | None) -> int:
     except Exception as error:
         if run.state == "Succeeded" and not isinstance(error, errors.TaskFailedError):
             raise
-        failure = {**text.to_data(error), "traceback": _failure_text(error)}
+        failure = {**text.to_data(error), "traceback": _failure_text(error, run)}
     workload = run._workload
     if style:
         fields = {key: workload[key] for key in ("id", "name", "state", "reason", "exit_code")}

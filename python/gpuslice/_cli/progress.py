@@ -138,7 +138,7 @@ class Progress:
                 title(row),
                 row["state"],
                 took and f"after {took}",
-                gpu and f"on {escape(gpu)}",
+                gpu and f"with GPU {escape(gpu)}",
             ]
             self.say(" ".join(filter(None, words)) + (f": {why}" if (why := remark(row)) else ""))
 

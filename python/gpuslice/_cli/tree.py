@@ -33,9 +33,12 @@ def elapsed(row: Row, now_ms: int) -> str:
 def remark(row: Row) -> str:
     """What there is to say beyond the state."""
     parts = [f"attempt {row['attempt']}"] if (row["attempt"] or 0) > 1 else []
-    told = row["state"] in ("Pending", "Failed") and row["reason"] != "Error" and row["message"]
-    if told or row["reason"] not in ("", None, row["state"]):
-        parts.append(from_text(told or row["reason"]))
+    if row["reason"] == "Error":
+        parts.append(f"exit status {row['exit_code']}" if row["exit_code"] else "Error")
+    elif row["state"] in ("Pending", "Failed") and row["message"]:
+        parts.append(from_text(row["message"]))
+    elif row["reason"] not in ("", None, row["state"]):
+        parts.append(row["reason"])
     return escape("; ".join(parts))
 
 
