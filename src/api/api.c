@@ -73,6 +73,11 @@ static const struct route {
     {ANYONE, EVHTTP_REQ_GET, "doctor", route_doctor},
     {ANYONE, EVHTTP_REQ_GET, "settings", route_settings},
     {ADMINS, EVHTTP_REQ_PATCH, "settings", route_change_settings},
+    {ADMINS,
+     EVHTTP_REQ_GET,
+     "audit",
+     route_audit,
+     {"since", "until", "user", "action", "before", "limit"}},
     {ADMINS, EVHTTP_REQ_GET, "webhook", route_webhook},
     {ADMINS, EVHTTP_REQ_POST, "webhook/test", route_test_webhook},
     {ANYONE, EVHTTP_REQ_GET, "tokens", route_list_tokens},
@@ -177,7 +182,7 @@ static int serve(struct request *request, const struct route *route, const char 
          (names_workload(route) && request->caller.job_id)) &&
         control_check_access(control, &request->caller, request->id, err) < 0)
         return error_result(err);
-    return route->handle(request, err);
+    return audit_handle(request, route->path, route->handle, err);
 }
 
 static int dispatch(struct request *request, struct error *err)

@@ -22,8 +22,9 @@ struct request {
     struct evkeyvalq parameters;
     struct caller caller;
     bool remote;
-    const char *name; /* what stands for "*" in the route */
-    int64_t id;       /* of the workload that it names */
+    const char *name;    /* what stands for "*" in the route */
+    int64_t id;          /* of the workload that it names */
+    struct audit *audit; /* or NULL if it is not logged */
 };
 
 #define HTTP_CREATED 201
@@ -45,6 +46,13 @@ void reply_problem(const struct request *request, const struct error *err);
 
 /* For a reply whose connection has closed before its end. */
 void reply_abandon(struct evhttp_request *http);
+
+/* audit.c. Calls the handler of the route with that path, and logs it if it is an admin's action.
+ * The reply tells what has been made. */
+int audit_handle(struct request *request, const char *path, route_handler *handle,
+                 struct error *err);
+void audit_see_reply(struct audit *audit, const json_t *reply);
+route_handler route_audit;
 
 /* tokens.c */
 route_handler route_list_tokens, route_create_token, route_delete_token;

@@ -55,6 +55,8 @@ static void send_json(struct evhttp_request *http, int status, const char *type,
 
 int reply_json(const struct request *request, int status, json_t *taken)
 {
+    if (request->audit)
+        audit_see_reply(request->audit, taken);
     send_json(request->http, status, "application/json", taken);
     return 0;
 }

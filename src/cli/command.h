@@ -124,6 +124,10 @@ extern const struct option simulate_flags[], server_run_flags[], token_flags[], 
 extern const struct option list_flags[], top_flags[], cluster_flags[], node_flags[], report_flags[];
 command_handler command_top, command_get_node, command_report;
 
+/* audit.c */
+extern const struct option audit_flags[];
+command_handler command_audit;
+
 /* metrics.c */
 extern const struct option metrics_flags[];
 

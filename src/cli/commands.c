@@ -179,6 +179,11 @@ const struct command commands[] = {
      "gpuslice node taint lab1 team=vision:NoSchedule\n"
      "gpuslice node taint lab1 team-",
      TAKES_CONSENT | TAKES_OUTPUT, 2, ANY},
+    {"audit", command_audit, "[flags]", "Show what admins have done, the latest first", NULL,
+     "gpuslice audit\n"
+     "gpuslice audit --since 7d --action project --user ann\n"
+     "gpuslice audit --limit 100000 -o json > audit.json",
+     TAKES_OUTPUT, .flags = audit_flags},
     {"webhook status", command_webhook_status, "[flags]", "Show how alerts are being delivered",
      "`gpuslice server set alert-webhook URL` says where they go.", "gpuslice webhook status",
      TAKES_OUTPUT},

@@ -101,6 +101,14 @@ json_t *control_list_tokens(const struct control *control, const struct caller *
 int control_take_result(struct control *control, const struct caller *caller,
                         const json_t *document, struct error *err);
 
+/* Stores an entry of the audit log, or stores it anew. Failing that, the server's log gets it. */
+void control_audit(struct control *control, struct audit_entry *entry);
+int control_list_audit(struct control *control, const struct audit_query *query, json_t **ret_list,
+                       struct error *err);
+
+/* "OWNER/NAME" of another user's workload, and otherwise NULL. */
+char *control_name_if_foreign(struct control *control, const struct caller *caller, int64_t id);
+
 /* Looking */
 
 /* Brings what is known of the GPUs up to date. */

@@ -52,6 +52,10 @@ static inline int64_t report_kept_since(int64_t now_ms, int64_t retention_ms)
  * count nothing twice. One that reaches the present takes in the hour under way. */
 int report_read_period(struct report_query *query, const char *since, const char *until,
                        int64_t now_ms, struct error *err);
+
+/* One end, as it is stated. */
+int report_read_time(const char *parameter, const char *text, int64_t now_ms, int64_t *ret_ms,
+                     struct error *err);
 int report_read_keys(struct report_query *query, const char *text, struct error *err);
 int report_add_prices(struct report_query *query, const char *text, struct error *err);
 const char *report_key_name(enum report_key key);

@@ -65,7 +65,7 @@ static bool read_date(const char *text, int64_t *ret_ms)
     return false;
 }
 
-static int read_time(const char *parameter, const char *text, int64_t now_ms, int64_t *ret_ms,
+int report_read_time(const char *parameter, const char *text, int64_t now_ms, int64_t *ret_ms,
                      struct error *err)
 {
     int64_t today_ms = now_ms / DAY_MS * DAY_MS, ago_ms;
@@ -98,10 +98,10 @@ int report_read_period(struct report_query *query, const char *since, const char
 {
     int64_t since_ms = 0, until_ms = now_ms;
 
-    if (until && read_time("until", until, now_ms, &until_ms, err) < 0)
+    if (until && report_read_time("until", until, now_ms, &until_ms, err) < 0)
         return error_result(err);
-    if (read_time("since", since ? since : DEFAULT_SINCE,
-                  since ? now_ms : min_i64(until_ms, now_ms), &since_ms, err) < 0)
+    if (report_read_time("since", since ? since : DEFAULT_SINCE,
+                         since ? now_ms : min_i64(until_ms, now_ms), &since_ms, err) < 0)
         return error_result(err);
     if (since && since_ms > now_ms)
         return refuse(err, "since", since, "that is in the future. It is now %.16s in UTC.",

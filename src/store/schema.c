@@ -111,6 +111,17 @@ const char *const schema_migrations[] = {
     "  document TEXT NOT NULL,"
     "  PRIMARY KEY (kind, name)) WITHOUT ROWID;"
 
+    "CREATE TABLE audit ("
+    "  id INTEGER PRIMARY KEY AUTOINCREMENT,"
+    "  at_ms INTEGER NOT NULL,"
+    "  user TEXT NOT NULL,"
+    "  token_id TEXT,"
+    "  action TEXT NOT NULL,"
+    "  subject TEXT,"
+    "  workload INTEGER," /* which it outlives */
+    "  outcome TEXT NOT NULL,"
+    "  details TEXT);"
+
     "CREATE TABLE inherited ("
     "  workload INTEGER PRIMARY KEY REFERENCES workloads ON DELETE CASCADE,"
     "  document TEXT NOT NULL);",

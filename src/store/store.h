@@ -1,6 +1,7 @@
 /* Workloads on disk. What is committed survives a power cut. */
 #pragma once
 
+#include "model/audit.h"
 #include "model/curve.h"
 #include "model/spending.h"
 #include "model/workload.h"
@@ -82,6 +83,13 @@ int store_has_rivals(struct store *store, int64_t after_id, bool *ret_has, struc
 int store_save_document(struct store *store, const char *kind, const char *name,
                         const json_t *document, struct error *err);
 int store_load_documents(struct store *store, const char *kind, json_t *by_name, struct error *err);
+
+/* In a transaction of its own. A new entry gets its id, and all but the latest `n_kept` go. Listing
+ * adds to an array, the latest first. */
+int store_save_audit(struct store *store, struct audit_entry *entry, int64_t n_kept,
+                     struct error *err);
+int store_list_audit(struct store *store, const struct audit_query *asked, json_t *list,
+                     struct error *err);
 
 /* One document. Loading gives NULL if none was ever saved. */
 int store_save_settings(struct store *store, const json_t *settings, struct error *err);
