@@ -21,6 +21,7 @@ struct request {
     struct evhttp_request *http;
     struct evkeyvalq parameters;
     struct caller caller;
+    struct submit_key key;
     bool remote;
     const char *name;    /* what stands for "*" in the route */
     int64_t id;          /* of the workload that it names */
@@ -40,6 +41,9 @@ int request_flag(const struct request *request, const char *name, bool *value, s
 int request_number(const struct request *request, const char *name, int64_t *value,
                    struct error *err);
 int request_body(const struct request *request, json_t **ret_body, struct error *err);
+
+/* The body of a submission. With the header Idempotency-Key, it also gives the caller a key. */
+int request_submission(struct request *request, json_t **ret_body, struct error *err);
 void reply_header(struct evhttp_request *http, const char *name, const char *value);
 int reply_json(const struct request *request, int status, json_t *taken);
 void reply_problem(const struct request *request, const struct error *err);

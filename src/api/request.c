@@ -3,6 +3,8 @@
 
 #include <event2/buffer.h>
 
+#define MAX_KEY_BYTES 255
+
 int request_flag(const struct request *request, const char *name, bool *value, struct error *err)
 {
     const char *text = evhttp_find_header(&request->parameters, name);
@@ -34,6 +36,29 @@ int request_body(const struct request *request, json_t **ret_body, struct error 
                       err);
 }
 
+int request_submission(struct request *request, json_t **ret_body, struct error *err)
+{
+    const char *key =
+        evhttp_find_header(evhttp_request_get_input_headers(request->http), "Idempotency-Key");
+    size_t length = 0;
+
+    while (key && key[length] >= ' ' && key[length] <= '~')
+        length++;
+    if (key && (!length || key[length] || length > MAX_KEY_BYTES))
+        return error_invalid(
+            err, "Idempotency-Key: expected 1 to %d printable ASCII characters, such as a UUID.",
+            MAX_KEY_BYTES);
+    if (request_body(request, ret_body, err) < 0)
+        return error_result(err);
+    if (key) {
+        submit_key_set(&request->key, key,
+                       evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request->http)),
+                       *ret_body);
+        request->caller.key = &request->key;
+    }
+    return 0;
+}
+
 void reply_header(struct evhttp_request *http, const char *name, const char *value)
 {
     evhttp_add_header(evhttp_request_get_output_headers(http), name, value);
@@ -57,6 +82,8 @@ int reply_json(const struct request *request, int status, json_t *taken)
 {
     if (request->audit)
         audit_see_reply(request->audit, taken);
+    if (request->key.replayed)
+        reply_header(request->http, "Idempotent-Replayed", "true");
     send_json(request->http, status, "application/json", taken);
     return 0;
 }

@@ -15,7 +15,7 @@ int route_submit(struct request *request, struct error *err)
     bool dry_run = false;
 
     if (request_flag(request, "dry_run", &dry_run, err) < 0 ||
-        request_body(request, &body, err) < 0 ||
+        request_submission(request, &body, err) < 0 ||
         control_submit(request->api->control, &request->caller, body, dry_run, &workload, err) < 0)
         return error_result(err);
     if (!dry_run && json_is_object(workload))

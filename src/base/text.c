@@ -1,7 +1,9 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <stdio.h>
+#include <sys/random.h>
 
 #define MAX_SUGGESTED_LENGTH 64
 
@@ -223,4 +225,15 @@ bool text_same_secret(const char *secret, const char *guess)
     for (size_t i = 0; i < length; i++)
         difference |= (unsigned char)(secret[i] ^ guess[i]);
     return !difference;
+}
+
+struct word word_random_hex(int length)
+{
+    uint64_t bits[3];
+
+    if (getrandom(bits, sizeof(bits), 0) != sizeof(bits))
+        abort();
+    return word_format(
+        "%.*s", length,
+        word_format("%016" PRIx64 "%016" PRIx64 "%016" PRIx64, bits[0], bits[1], bits[2]).text);
 }

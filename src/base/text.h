@@ -13,6 +13,9 @@ struct word {
 
 struct word word_format(const char *format, ...) PRINTF_LIKE(1, 2);
 
+/* Up to 48 digits that nobody can guess. */
+struct word word_random_hex(int length);
+
 static inline bool text_equal(const char *a, const char *b)
 {
     return a && b && strcmp(a, b) == 0;

@@ -12,6 +12,7 @@
 #define PAGE_LENGTH 500
 #define MAX_NAME_BYTES 1024
 #define MAX_RETRIES 8
+#define KEY_LENGTH 32
 #define LAST_CHANCE_MS 3000
 
 void client_close(struct client *client)
@@ -30,7 +31,7 @@ void exchange_close(struct exchange *exchange)
 static int server_gone(const struct client *client, struct error *err)
 {
     if (client->remote && !client->remote->secure && !client->simulate)
-        return error_fail(err, EPROTO,
+        return error_fail(err, ECONNRESET,
                           "%.300s hung up without an answer. If it has TLS, use https://.",
                           client->remote->url);
     return error_fail(err, ECONNRESET, "the server went away before it had answered.");
@@ -118,9 +119,10 @@ static void compare_simulation(struct client *client, const struct http_reply *r
                     ours, *theirs ? theirs : "this machine's own hardware");
 }
 
-static void send_request(int fd, const struct remote *remote, const char *method, const char *path,
+static void send_request(const struct exchange *exchange, const char *method, const char *path,
                          const json_t *body)
 {
+    const struct remote *remote = exchange->client->remote;
     auto_free char *text = body ? json_compact(body) : NULL;
     auto_buf struct buf request = {0};
 
@@ -129,6 +131,8 @@ static void send_request(int fd, const struct remote *remote, const char *method
                text ? strlen(text) : 0);
     if (remote && remote->token)
         buf_printf(&request, "Authorization: Bearer %s\r\n", remote->token);
+    if (exchange->key)
+        buf_printf(&request, "Idempotency-Key: %s\r\n", exchange->key);
     if (text)
         buf_puts(&request, "Content-Type: application/json\r\n");
     if (text_ends_with(path, "/attach") || text_ends_with(path, "/exec"))
@@ -136,7 +140,7 @@ static void send_request(int fd, const struct remote *remote, const char *method
     buf_printf(&request, "\r\n%s", text ? text : "");
     /* A failure shows in the reply, which may also be an early refusal. */
     for (ssize_t sent = 0; request.length && sent >= 0; buf_drop(&request, max_i64(sent, 0)))
-        sent = TEMP_FAILURE_RETRY(send(fd, request.data, request.length, MSG_NOSIGNAL));
+        sent = TEMP_FAILURE_RETRY(send(exchange->fd, request.data, request.length, MSG_NOSIGNAL));
 }
 
 int exchange_start(struct exchange *exchange, struct client *client, const char *method,
@@ -147,7 +151,7 @@ int exchange_start(struct exchange *exchange, struct client *client, const char 
     exchange->fd = client_connect(client, err);
     if (exchange->fd < 0)
         return exchange->fd;
-    send_request(exchange->fd, client->remote, method, path, body);
+    send_request(exchange, method, path, body);
     while (exchange->reply.phase == HTTP_HEAD)
         if (exchange_read(exchange, err) < 0)
             return error_result(err);
@@ -168,14 +172,17 @@ int client_call(struct client *client, const char *method, const char *path, con
 {
     auto_exchange struct exchange exchange = EXCHANGE_NONE;
     bool submits = body && text_equal(path, "workloads");
+    struct word key = submits ? word_random_hex(KEY_LENGTH) : (struct word){""};
     int result, n_failures = 0;
 
+    exchange.key = submits ? key.text : NULL;
     do {
         result = exchange_start(&exchange, client, method, path, body, err);
         if (result == 0)
             result = read_all(&exchange, err);
-    } while (!submits && client_should_retry(result, &n_failures));
-    if (result == -ECONNRESET && submits)
+    } while (client_should_retry(result, &n_failures));
+    /* Only an answer to the repeat says what became of the first try. */
+    if (result < 0 && submits && n_failures && !err->refused)
         return error_fail(err, ECONNRESET, "%s To see whether it took the job: gpuslice list --all",
                           err->message);
     if (result == 0 && ret_result &&

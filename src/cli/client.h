@@ -29,6 +29,7 @@ enum list_filter {
 struct exchange {
     const struct client *client;
     int fd;
+    const char *key; /* for the header Idempotency-Key, or NULL */
     struct http_reply reply;
 };
 
@@ -57,8 +58,8 @@ int exchange_start(struct exchange *exchange, struct client *client, const char 
 int exchange_read(struct exchange *exchange, struct error *err);
 void exchange_close(struct exchange *exchange);
 
-/* A whole exchange. `ret_result` may be NULL. All but a submission are tried again if the server
- * goes away. */
+/* A whole exchange. `ret_result` may be NULL. It is tried again if the server goes away, and a
+ * submission then under the same idempotency key. */
 int client_call(struct client *client, const char *method, const char *path, const json_t *body,
                 json_t **ret_result, struct error *err);
 

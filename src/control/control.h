@@ -12,6 +12,17 @@
 
 struct control;
 
+/* Makes a submission safe to repeat: the repeat gets the workloads that the first one made. */
+struct submit_key {
+    const char *text;
+    struct word digest;
+    bool replayed; /* set by control_submit */
+};
+
+/* A repeat must have the same route and body, though its keys may come in another order. */
+void submit_key_set(struct submit_key *key, const char *text, const char *route,
+                    const json_t *body);
+
 /* Who asks. */
 struct caller {
     char *name;
@@ -20,6 +31,7 @@ struct caller {
     bool admin;
     bool by_token;
     int64_t job_id, run_id; /* 0 unless a job calls. The second is its first ancestor, or itself */
+    struct submit_key *key; /* or NULL */
 };
 
 /* `ready` is called once, when the hardware is known and earlier attempts are picked up. Until then

@@ -59,6 +59,11 @@ struct control {
     int64_t wake_ms;
     struct event *store_event, *sweep_event; /* of what has been measured */
 
+    struct key_due {
+        const struct caller *caller; /* NULL unless a submission with a key is being committed */
+        const json_t *results;
+    } key_due;
+
     LIST_HEAD(, observer) observers;
     alert_listener *alert_listener;
     void *alert_context;
@@ -112,6 +117,12 @@ int control_check_priority(const struct control *control, const struct spec *spe
 /* tokens.c */
 int control_load_tokens(struct control *control, struct error *err);
 char *token_new_for_job(int64_t id);
+
+/* keys.c. The first gives NULL for a key that is new. The second goes into every commit. */
+int keys_recall(struct control *control, const struct caller *caller, json_t **ret_results,
+                struct error *err);
+int keys_save_due(struct control *control, struct error *err);
+void keys_sweep(struct control *control);
 
 /* nodes.c */
 int control_load_nodes(struct control *control, struct error *err);

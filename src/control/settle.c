@@ -46,6 +46,8 @@ static int commit(struct control *control, struct error *err)
         if (result == 0 && live->inherited && !workload_state_is_final(live->workload->state))
             result = store_save_inherited(control->store, live->workload->id, live->inherited, err);
     }
+    if (result == 0)
+        result = keys_save_due(control, err);
     return store_end(control->store, result, err);
 }
 
@@ -102,7 +104,7 @@ int control_settle(struct control *control, struct error *err)
         pass_on_ends(control);
     while (follow_tasks(control));
     queue_decide(control);
-    if (TAILQ_EMPTY(&control->changed) || commit(control, err) == 0) {
+    if ((TAILQ_EMPTY(&control->changed) && !control->key_due.caller) || commit(control, err) == 0) {
         control->room_grew = false;
         act(control);
         return 0;

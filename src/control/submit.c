@@ -233,8 +233,8 @@ static int show_results(const struct submission *submission, json_t **ret_result
     return 0;
 }
 
-int control_submit(struct control *control, const struct caller *caller, const json_t *document,
-                   bool dry_run, json_t **ret_result, struct error *err)
+static int submit_anew(struct control *control, const struct caller *caller, const json_t *document,
+                       bool dry_run, json_t **ret_result, struct error *err)
 {
     const struct live *parent = live_find(control, caller->job_id);
 
@@ -248,13 +248,35 @@ int control_submit(struct control *control, const struct caller *caller, const j
     int result = add_all(&submission, document, dry_run, err);
 
     if (result == 0 && !dry_run) {
+        control->key_due = (struct key_due){caller->key ? caller : NULL, results};
         if (control_settle(control, err) < 0)
             result = error_prefix(err, "the workload was not accepted: ");
         else
             control->last_id = submission.last_id;
+        control->key_due = (struct key_due){0};
     }
     if (result == 0)
         result = show_results(&submission, ret_result, err);
     take_back(control);
+    return result;
+}
+
+int control_submit(struct control *control, const struct caller *caller, const json_t *document,
+                   bool dry_run, json_t **ret_result, struct error *err)
+{
+    auto_json json_t *earlier = NULL;
+
+    if (caller->key && !dry_run && keys_recall(control, caller, &earlier, err) < 0)
+        return error_result(err);
+    if (!earlier)
+        return submit_anew(control, caller, document, dry_run, ret_result, err);
+
+    struct submission submission = {control, caller, json_is_array(document), .results = earlier};
+    int result = show_results(&submission, ret_result, err);
+
+    if (result == -ENOENT)
+        return error_refuse(err, EEXIST,
+                            "Idempotency-Key: this request was accepted earlier, and its workload "
+                            "has since been deleted. To run it again, choose a new key.");
     return result;
 }

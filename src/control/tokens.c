@@ -10,7 +10,6 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <pwd.h>
-#include <sys/random.h>
 #include <unistd.h>
 
 #define PREFIX "gps_"
@@ -22,20 +21,9 @@
 /* Above any that accounts and containers are given. */
 #define FIRST_GUEST_UID 4000000000U
 
-static struct word random_hex(int length)
-{
-    uint64_t bits[3];
-
-    if (getrandom(bits, sizeof(bits), 0) != sizeof(bits))
-        abort();
-    return word_format(
-        "%.*s", length,
-        word_format("%016" PRIx64 "%016" PRIx64 "%016" PRIx64, bits[0], bits[1], bits[2]).text);
-}
-
 char *token_new_for_job(int64_t id)
 {
-    return xasprintf("%" PRId64 ".%s", id, random_hex(32).text);
+    return xasprintf("%" PRId64 ".%s", id, word_random_hex(32).text);
 }
 
 int control_load_tokens(struct control *control, struct error *err)
@@ -226,10 +214,10 @@ int control_create_token(struct control *control, const struct caller *caller,
         find_user(control, user, true, &account, err) < 0)
         return error_result(err);
     do
-        id = random_hex(ID_LENGTH);
+        id = word_random_hex(ID_LENGTH);
     while (json_object_get(control->tokens, id.text));
 
-    struct word text = word_format(PREFIX "%s%s", id.text, random_hex(40).text);
+    struct word text = word_format(PREFIX "%s%s", id.text, word_random_hex(40).text);
     auto_json json_t *token = json_pack(
         "{ss so sb ss sI so}", "sha256", digest_of(text.text, strlen(text.text)).text, "user",
         json_text(user), "admin", admin, "note", json_text_at(document, "note"), "created_ms",

@@ -135,6 +135,7 @@ void usage_sweep(struct control *control)
     if (store_sweep_spending(control->store, now_ms, settings->report_retention_ms, &err) < 0)
         log_line("cannot drop old GPU-hours: %s", err.message);
     blobs_sweep(control->blobs);
+    keys_sweep(control);
     event_add(control->sweep_event, &(struct timeval){.tv_sec = SWEEP_INTERVAL_S});
 }
 

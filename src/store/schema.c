@@ -103,6 +103,17 @@ const char *const schema_migrations[] = {
     "CREATE TRIGGER blob_dropped AFTER DELETE ON blobs BEGIN"
     "  UPDATE blob_totals SET count = count - 1, size = size - old.size WHERE uid = old.uid; END;"
 
+    "CREATE TABLE submit_keys ("
+    "  uid INTEGER NOT NULL,"
+    "  job INTEGER NOT NULL," /* whose token was used, or 0 */
+    "  key TEXT NOT NULL,"
+    "  digest TEXT NOT NULL,"
+    "  results TEXT NOT NULL,"
+    "  at_ms INTEGER NOT NULL,"
+    "  total_bytes INTEGER NOT NULL," /* of the user's keys, up to and with this one */
+    "  PRIMARY KEY (uid, job, key)) WITHOUT ROWID;"
+    "CREATE INDEX submit_keys_in_order ON submit_keys (uid, total_bytes);"
+
     "CREATE TABLE settings (id INTEGER PRIMARY KEY CHECK (id = 1), document TEXT NOT NULL);"
 
     "CREATE TABLE documents ("

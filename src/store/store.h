@@ -91,6 +91,21 @@ int store_save_audit(struct store *store, struct audit_entry *entry, int64_t n_k
 int store_list_audit(struct store *store, const struct audit_query *asked, json_t *list,
                      struct error *err);
 
+struct store_key {
+    uid_t uid;
+    int64_t job_id;
+    const char *text, *digest;
+    int64_t at_ms;
+};
+
+/* Saving drops the user's oldest keys beyond the limit. Loading leaves its results untouched unless
+ * the key was saved since that time, and then says whether that was with the same digest. */
+int store_save_key(struct store *store, const struct store_key *key, const json_t *results,
+                   int64_t limit_bytes, struct error *err);
+int store_load_key(struct store *store, const struct store_key *key, int64_t since_ms,
+                   json_t **ret_results, bool *ret_same, struct error *err);
+int store_sweep_keys(struct store *store, int64_t before_ms, struct error *err);
+
 /* One document. Loading gives NULL if none was ever saved. */
 int store_save_settings(struct store *store, const json_t *settings, struct error *err);
 int store_load_settings(struct store *store, json_t **ret_settings, struct error *err);

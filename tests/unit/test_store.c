@@ -228,6 +228,37 @@ TEST(a_folder_with_a_long_path_works)
     assert_int_equal(found(store, "alice", "a"), 1);
 }
 
+static bool has_key(struct store *store, uid_t uid, int number)
+{
+    struct word text = word_format("%d", number);
+    auto_json json_t *results = NULL;
+    struct error err;
+    bool same;
+
+    expect_ok(store_load_key(store, &(struct store_key){uid, 0, text.text, "digest"}, 0, &results,
+                             &same, &err));
+    return results;
+}
+
+static void a_user_loses_only_their_own_oldest_keys(void **state)
+{
+    auto_store struct store *store = opened(*state);
+    auto_json json_t *results = json_textf("%900s", "");
+    struct error err;
+
+    for (int i = 0; i < 20; i++) {
+        struct word text = word_format("%d", i);
+        struct store_key key = {i ? 1000 : 1001, 0, text.text, "digest", .at_ms = i};
+
+        expect_ok(store_save_key(store, &key, results, 5000, &err));
+    }
+    for (int i = 1; i < 20; i++)
+        assert_int_equal(has_key(store, 1000, i), i >= 15);
+    assert_true(has_key(store, 1001, 0));
+    expect_ok(store_sweep_keys(store, 19, &err));
+    assert_true(has_key(store, 1000, 19) && !has_key(store, 1000, 18) && !has_key(store, 1001, 0));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -236,6 +267,7 @@ int main(void)
         in_folder(an_id_is_never_used_again),
         in_folder(an_inherited_environment_is_erased_when_its_workload_ends),
         in_folder(names_and_lists),
+        in_folder(a_user_loses_only_their_own_oldest_keys),
         in_folder(a_folder_with_a_long_path_works),
     };
 
