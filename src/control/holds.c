@@ -56,6 +56,13 @@ const char *control_hold(const struct control *control, const struct live *live,
             array->at_once);
         return "WaitingForTurn";
     }
+    if (live->awaits_turn) {
+        SAY(message,
+            "Waiting for its turn: earlier calls of %s run, and %s of memory is left for the tasks "
+            "that they call.",
+            workload->spec.task.name, quantity_approximate_bytes(live->below_bytes).text);
+        return "WaitingForTurn";
+    }
     return NULL;
 }
 

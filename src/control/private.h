@@ -13,7 +13,7 @@ struct live {
     bool changed;      /* it differs from the store */
     bool launch_due;   /* placed by the commit that is being made */
     bool stop_due;     /* preempted or found idle, as that commit says */
-    bool awaits_turn;  /* as many of its array as may run are running or queued */
+    bool awaits_turn;  /* as many of its array, or of its like among tasks, as may are let in */
     json_t *inherited; /* only until the first commit */
     bool concluded;    /* its end has been passed on to its array and its dependents */
     bool has_dependents;
@@ -26,6 +26,7 @@ struct live {
     bool at_gate;       /* it is trying to make a context, and its GPUs are away */
     bool keeps_cards, keeps_host; /* from the queue, until it has them again */
     bool stays, is_stuck;         /* for deadlock.c */
+    int64_t below_bytes;          /* the most memory that a descendant is known to ask for */
 
     struct alert_watch watch;
     json_t *alert_news; /* for the listener, after the next commit; or NULL */
@@ -244,6 +245,9 @@ struct member waiting_gpus_due(const struct live *live);
 
 /* Once its bookings are released: its record is to show what it was placed with. */
 void waiting_note_end(struct live *live);
+
+/* nesting.c. After waiting_balance: sets awaits_turn of the tasks that call others. */
+void nesting_give_turns(struct control *control);
 
 /* deadlock.c. After waiting_balance: fails one task that can never start, if there is any. */
 bool deadlock_break(struct control *control);

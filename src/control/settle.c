@@ -28,6 +28,7 @@ static bool follow_tasks(struct control *control)
     if (tasks_cancel_orphans(control))
         return true;
     waiting_balance(control);
+    nesting_give_turns(control);
     return deadlock_break(control);
 }
 

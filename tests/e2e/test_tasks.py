@@ -256,3 +256,21 @@ def test_a_deadlock_through_a_task_at_the_gate(two, gate):
     tenant = at_the_gate_behind_a_waiting_task(two, gate, Task(top, "blocked", {"gpu": 1}))
     tenant.call("train", {"gpu": 1})
     two.reach("train", "Failed", reason="Deadlock")
+
+
+def test_calls_that_call_others_leave_them_memory(two):
+    fold = {"resources": {"cpu": 0, "memory": "8Gi"}, "task": {"name": "fold"}}
+    root = Task(two, "map")
+    first = Task(root, "first", **fold)
+    train = Task(first, "train", {"cpu": 1, "memory": "26Gi"})
+    assert root.call("second", **fold)["state"] == "Starting"
+    third = root.call("third", **fold)
+    assert third["reason"] == "WaitingForTurn" and "26Gi" in third["message"]
+    assert root.call("unrelated")["state"] == "Starting"
+
+    train.exit()
+    two.reach("train", "Succeeded")
+    assert two.show("third")["reason"] == "WaitingForTurn"  # though it would fit for now
+    first.exit()
+    two("cancel", "second")
+    two.reach("third", "Running")
