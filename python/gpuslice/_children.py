@@ -40,7 +40,9 @@ class Child:
             wake()
 
     def cancel(self) -> None:
-        if self.end is None:
+        # As its loop closes, asyncio cancels every call that is left. Those are the server's to
+        # cancel, which keeps them if there is another attempt.
+        if self.end is None and not (_context.current and _context.current.has_ended):
             self._client.cancel(self.id)
 
     def value(self) -> Any:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 class Worker:
     def __init__(self, settings: dict[str, Any]) -> None:
         self.settings = settings
+        self.has_ended = False  # its function has returned or raised
 
     @property
     def children(self) -> Children:

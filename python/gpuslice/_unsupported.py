@@ -38,6 +38,7 @@ _ADVICE = {
     "Backoff": "The pause before a retry starts at 1 s and doubles up to 5 min.",
     "backoff": "The pause before a retry starts at 1 s and doubles up to 5 min.",
     "Image": "Build the image with podman or docker, and pass its name as image=.",
+    "DataFrame": "Pass the data frame itself, or a File.",
     "trace": "Make the function a task, whose result a retried parent finds again.",
     "overwrite_cache": "Change the salt of the task's Cache.",
     "ctx": "A task has GPUSLICE_WORKLOAD and GPUSLICE_ATTEMPT in its environment.",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import pickle
 from collections.abc import Callable
+from types import CoroutineType
 from typing import IO, Any
 
 from . import _blobs, _names
@@ -52,6 +53,8 @@ class Pickler(pickle.Pickler):
         self._client, self._blobs = client, blobs
 
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CoroutineType):
+            raise TypeError("it has a call that was never awaited. Put `await` before the call.")
         if not isinstance(value, _Stored):
             return NotImplemented
         sent = value._send(self._client)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Coroutine
 from typing import Any
 
 from . import _archive, _blobs, _client, _context, _values
@@ -36,11 +37,19 @@ def _enter_code(client: _client.Client, digest: str, on_host: bool) -> None:
         break
 
 
+async def _to_its_end(worker: _context.Worker, call: Coroutine[Any, Any, Any]) -> Any:
+    try:
+        return await call
+    finally:
+        worker.has_ended = True
+
+
 def _call(client: _client.Client, address: str, inputs: str) -> Any:
     function = find_function(address)
     settings, args, kwargs = _values.fetch(client, inputs, f"the arguments of {address}")
-    _context.current = _context.Worker(settings)
-    return finish(function(*args, **kwargs))
+    worker = _context.current = _context.Worker(settings)
+    value = function(*args, **kwargs)
+    return finish(_to_its_end(worker, value)) if isinstance(value, Coroutine) else value
 
 
 def main(place: str, address: str, code: str, inputs: str) -> int:

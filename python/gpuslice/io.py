@@ -10,7 +10,7 @@ import io
 import os
 import stat
 from collections.abc import AsyncIterator, Iterator
-from typing import IO, TYPE_CHECKING, Any, Generic, TypeVar, Union
+from typing import IO, TYPE_CHECKING, Any, Generic, NoReturn, TypeVar, Union
 
 from . import _context, _unsupported
 from ._threads import in_thread
@@ -26,6 +26,16 @@ Self = TypeVar("Self", bound="_Stored")
 Path = Union[str, "os.PathLike[str]"]
 
 _SCHEME = "gpuslice://"
+
+
+def _missing_name(name: str) -> NoReturn:
+    if name == "DataFrame":
+        _unsupported.refuse("flyte.io.DataFrame", name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+# Hidden from type checkers, as in the package itself.
+globals()["__getattr__"] = _missing_name
 
 
 def _new_folder() -> str:

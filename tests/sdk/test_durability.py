@@ -118,6 +118,34 @@ def test_a_retried_parent_finds_its_children(project):
     assert project.states("flaky") == ["Failed", "Succeeded"]
 
 
+def test_one_failure_in_a_gather_leaves_the_others_to_the_next_attempt(project):
+    text = """
+        import asyncio
+
+        @env.task
+        async def slow(gate):
+            wait_for(gate)
+
+        @env.task
+        async def flaky(attempt):
+            assert attempt == "2"
+            open("second", "w").close()
+
+        @env.task(retries=1)
+        async def main():
+            return await asyncio.gather(slow("second"), flaky(os.environ["GPUSLICE_ATTEMPT"]))
+
+        @env.task
+        async def once():
+            await asyncio.gather(slow("never"), flaky("1"))
+    """
+    assert (
+        project.run(text, "flyte.run(once).wait(); print(flyte.run(main).result())")
+        == "[None, None]"
+    )
+    project.reach("slow", "Cancelled", "Succeeded")
+
+
 def test_cancelling_a_parent_cancels_its_descendants(project):
     client = started(project)
     project.gs("cancel", "e.main")

@@ -150,3 +150,17 @@ def test_a_deadlock_is_raised(project):
         CUDA + text, "e = raised(flyte.run(main).result); print(e.reason, repr(e))"
     )
     assert printed.startswith("Deadlock DeadlockError(") and "can never start" in printed
+
+
+def test_a_forgotten_await_is_named(project):
+    text = """
+        @env.task
+        async def child(value=None):
+            pass
+
+        @env.task
+        async def main():
+            await child(child())
+    """
+    said = project.run(text, "print(raised(flyte.run(main).result))")
+    assert "arguments of e.child" in said and "never awaited" in said

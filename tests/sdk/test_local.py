@@ -102,6 +102,7 @@ def test_flytes_defaults_are_accepted():
     ("code", "kind", "message"),
     [
         ("flyte.TPU('V5P')", errors.UnsupportedError, "flyte.TPU. Only NVIDIA"),
+        ("flyte.io.DataFrame", errors.UnsupportedError, "Pass the data frame itself"),
         ("flyte.Backoff", errors.UnsupportedError, "starts at 1 s"),
         ("flyte.Image.from_debian_base()", errors.UnsupportedError, "pass its name"),
         ("flyte.TaskEnvironment('x', secrets='k')", errors.UnsupportedError, "'secrets'"),
