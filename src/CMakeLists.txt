@@ -25,7 +25,7 @@ find_dependency(nettle "nettle>=3.4" nettle)
 find_dependency(event_core "libevent_core>=2.1" event_core)
 find_dependency(event_http "libevent_extra>=2.1" event_extra ${event_core_FILE})
 
-# Only its headers: the webhook's sender loads it when there is something to send.
+# Only its headers: see base/libcurl.h.
 pkg_check_modules(curl REQUIRED "libcurl>=7.66")
 
 function(add_layer folder)
@@ -34,7 +34,7 @@ function(add_layer folder)
   target_link_libraries(gpuslice_${folder} PUBLIC ${ARGN})
 endfunction()
 
-add_layer(base jansson)
+add_layer(base jansson ${CMAKE_DL_LIBS})
 add_layer(model gpuslice_base yaml)
 add_layer(sched gpuslice_model m)
 add_layer(sizing gpuslice_model m)
@@ -43,13 +43,13 @@ add_layer(warden gpuslice_model Threads::Threads)
 add_layer(supervisor gpuslice_model)
 add_layer(executor gpuslice_supervisor gpuslice_warden event_core)
 add_layer(control gpuslice_sched gpuslice_sizing gpuslice_store gpuslice_executor nettle)
-add_layer(webhook gpuslice_store event_core ${CMAKE_DL_LIBS})
+add_layer(webhook gpuslice_store event_core)
 add_layer(api gpuslice_control gpuslice_webhook event_http)
 add_layer(probe gpuslice_model)
 add_layer(cli gpuslice_sched gpuslice_sizing gpuslice_probe event_http)
 
 target_include_directories(gpuslice_probe PRIVATE ${PROJECT_SOURCE_DIR}/include)
-target_include_directories(gpuslice_webhook SYSTEM PRIVATE ${curl_INCLUDE_DIRS})
+target_include_directories(gpuslice_base SYSTEM PUBLIC ${curl_INCLUDE_DIRS})
 target_compile_definitions(gpuslice_base PUBLIC GPUSLICE_VERSION="${PROJECT_VERSION}")
 target_compile_options(gpuslice_base PUBLIC -fstack-protector-strong)
 if(GPUSLICE_SANITIZE)

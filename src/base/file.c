@@ -52,8 +52,8 @@ int file_write_all(int fd, const void *bytes, size_t length)
 int file_replace(int dir_fd, const char *name, const void *bytes, size_t length)
 {
     auto_free char *draft = xasprintf("%s.new", name);
-    auto_close int fd =
-        openat(dir_fd, draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+    auto_close int fd = openat(
+        dir_fd, draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
     int result = fd < 0 ? -errno : file_write_all(fd, bytes, length);
 
     if (result == 0 && renameat(dir_fd, draft, dir_fd, name) < 0)

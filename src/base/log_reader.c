@@ -162,6 +162,23 @@ static struct survey survey_all(int file)
     return survey_until(file, 0, &nothing);
 }
 
+size_t log_survey(int folder, struct log_segment *ret_segments, size_t most,
+                  struct log_segment *ret_end)
+{
+    const struct log_reader reader = {.folder = folder};
+    struct listing list = list_segments(&reader);
+    struct log_segment last = list.segments[list.count - 1];
+    auto_close int file = open_segment(&reader, last);
+    struct survey survey = survey_all(file);
+    size_t count = list.count < most ? list.count : most;
+
+    ret_segments[0] = list.segments[0];
+    memcpy(ret_segments + 1, list.segments + list.count - (count - 1), (count - 1) * sizeof(last));
+    *ret_end =
+        (struct log_segment){last.offset + survey.size, last.text_offset + survey.text_bytes};
+    return count;
+}
+
 /* Moves to the latest segment that starts before `offset` and is still there. */
 static bool move_before(struct log_reader *reader, int64_t offset)
 {

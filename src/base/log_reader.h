@@ -55,3 +55,8 @@ void log_reader_place_bookmark(struct log_reader *reader);
 
 /* For the writer, who has the first segment open. Returns -1 if there is none. */
 int64_t log_find_bookmark(int first_segment);
+
+/* For a writer that takes a log up again: its latest segments, in order, and the end of its last
+ * whole frame. Returns their count. */
+size_t log_survey(int folder, struct log_segment *ret_segments, size_t most,
+                  struct log_segment *ret_end);

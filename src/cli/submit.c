@@ -50,7 +50,7 @@ static int check_volumes(const struct spec *spec, struct error *err)
         if (volume_parse(spec->volumes.items[i], &volume, err) < 0)
             return error_result(err);
         /* Only a warning: it may be there by the time that the job starts. */
-        if (access(volume.source, F_OK) < 0)
+        if (!volume.is_claim && access(volume.source, F_OK) < 0)
             output_note("warning: the volume %s: %s.", volume.source, strerror(errno));
     }
     return 0;
@@ -182,7 +182,7 @@ static int prepare_for_remote(struct spec *spec, enum spec_naming naming, struct
                              "--snapshot works only on the server's own machine. From here, use "
                              "an image, or a pipeline, which brings its code along.");
     for (size_t i = 0; i < spec->volumes.count; i++)
-        if (spec->volumes.items[i][0] != '/')
+        if (spec->volumes.items[i][0] != '/' && !volume_is_claim(spec->volumes.items[i]))
             return error_invalid(
                 err, "--volume %.200s: with a remote server, give the full path on its machine.",
                 spec->volumes.items[i]);
@@ -202,7 +202,8 @@ static int prepare_for_here(struct invocation *call, struct spec *spec, const ch
     if (spec->working_dir && on_host)
         make_absolute(&spec->working_dir, here);
     for (size_t i = 0; i < spec->volumes.count; i++)
-        make_absolute(&spec->volumes.items[i], here);
+        if (!volume_is_claim(spec->volumes.items[i]))
+            make_absolute(&spec->volumes.items[i], here);
     if (spec_check(spec, naming, err) < 0 || check_volumes(spec, err) < 0)
         return error_result(err);
     if (on_host && spec->command.count &&

@@ -95,6 +95,12 @@ json_t *node_to_json(const struct node *node)
     json_put(document, "labels", node->labels ? json_copy(node->labels) : json_object());
     json_put(document, "taints", json_from_strv(&node->taints));
     json_put(document, "gpus", gpus);
+    json_put(document, "autoscaled", json_boolean(node->autoscaled));
+    json_put(document, "extended", json_object());
+    for (const struct stock *stock = node->stocks; stock < node->stocks + node->n_stocks; stock++)
+        json_object_set_new(json_at(document, "extended"), stock->has.name,
+                            json_pack("{sI sI}", "total", (json_int_t)stock->has.count, "booked",
+                                      (json_int_t)stock->booked));
     return document;
 }
 
@@ -109,6 +115,7 @@ void node_clear(struct node *node)
     json_decref(node->labels);
     strv_clear(&node->taints);
     free(node->booked_ports);
+    free(node->stocks);
     *node = (struct node){0};
 }
 
@@ -148,6 +155,14 @@ struct gpu *node_gpu(const struct node *node, const char *uuid)
     for (size_t i = 0; i < node->n_gpus; i++)
         if (text_equal(node->gpus[i].uuid, uuid))
             return &node->gpus[i];
+    return NULL;
+}
+
+struct stock *node_stock(const struct node *node, const char *name)
+{
+    for (size_t i = 0; i < node->n_stocks; i++)
+        if (text_equal(node->stocks[i].has.name, name))
+            return &node->stocks[i];
     return NULL;
 }
 
@@ -202,7 +217,16 @@ void node_count(struct node *node, const struct member *member, int sign)
     node->booked_cpu_millis += sign * member->cpu_millis;
     node->booked_memory_bytes += sign * member->memory_bytes;
     node->booked_disk_bytes += sign * member->disk_bytes;
-    for (const struct port *port = member->ports; port < member->ports + member->n_ports; port++) {
+    node->n_pods += sign;
+    for (size_t i = 0; i < member->extended.count; i++) {
+        struct extended part = extended_parse(member->extended.items[i]);
+        struct stock *stock = node_stock(node, part.name);
+
+        if (stock)
+            stock->booked += sign * part.count;
+    }
+    for (const struct port *port = member->ports;
+         !node->has_pods && port < member->ports + member->n_ports; port++) {
         count_port(node, port->host, sign);
         if (!member->own_network && port->job != port->host)
             count_port(node, port->job, sign);

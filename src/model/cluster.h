@@ -31,6 +31,12 @@ struct gpu {
     int n_bookings;
 };
 
+/* Of an extended resource. */
+struct stock {
+    struct extended has;
+    int64_t booked;
+};
+
 struct node {
     char *name;
     bool local; /* bookings made under an earlier host name are its too */
@@ -44,6 +50,13 @@ struct node {
     size_t n_gpus;
     json_t *labels; /* may be NULL */
     struct strv taints;
+
+    /* On Kubernetes. */
+    bool has_pods;   /* each with an address, and so with ports, of its own */
+    bool autoscaled; /* it stands for a node that a pool has, or can grow */
+    int64_t max_pods, n_pods;
+    struct stock *stocks;
+    size_t n_stocks;
 
     int64_t booked_cpu_millis, booked_memory_bytes, booked_disk_bytes;
     int *booked_ports;
@@ -76,6 +89,7 @@ void node_clear(struct node *node);
 /* These give NULL for what is not there. */
 struct node *cluster_node(const struct cluster *cluster, const char *name);
 struct gpu *node_gpu(const struct node *node, const char *uuid);
+struct stock *node_stock(const struct node *node, const char *name);
 
 bool node_has_booked_port(const struct node *node, int port);
 bool cluster_is_simulated(const struct cluster *cluster);

@@ -10,9 +10,15 @@
 int label_check_key(const char *key, struct error *err);
 int label_check_value(const char *value, struct error *err);
 
+/* The name of an object in a cluster. */
+int label_check_object_name(const char *name, struct error *err);
+
 /* Requirements joined by commas: "a=b", "a!=b", "a in (b,c)", "a notin (b,c)", "a", "!a", "a>1",
  * "a<9". Returns whether the labels meet all of them, or a negative errno. `labels` may be NULL. */
 int selector_match(const char *selector, const json_t *labels, struct error *err);
+
+/* Adds a valid selector's requirements in the form of a node affinity's matchExpressions. */
+void selector_add_expressions(const char *selector, json_t *expressions);
 
 enum taint_effect {
     TAINT_ANY_EFFECT, /* only in a toleration */

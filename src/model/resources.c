@@ -1,9 +1,11 @@
 #include "model/resources.h"
 
 #include "model/gpu_model.h"
+#include "model/label.h"
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <stdio.h>
 
 #define FORMS "2, 0.25, 25%, 8Gi, A100:2, A100:0.5 or H100:3g.40gb"
 
@@ -155,4 +157,19 @@ struct bounds gpu_request_mib(const struct gpu_request *request, int64_t usable_
     return (struct bounds){
         (request->memory_bytes.request + MIB - 1) / MIB,
         min_i64((bounds_ceiling(request->memory_bytes) + MIB - 1) / MIB, usable_mib)};
+}
+
+struct extended extended_parse(const char *text)
+{
+    struct extended extended = {.count = 1};
+    size_t length = strcspn(text, "=");
+    struct error ignored;
+
+    snprintf(extended.name, sizeof(extended.name), "%.*s", (int)length, text);
+    if (length >= sizeof(extended.name) || !strchr(extended.name, '/') ||
+        label_check_key(extended.name, &ignored) < 0 ||
+        (text[length] && !text_to_count(text + length + 1, &extended.count)) ||
+        extended.count > INT32_MAX)
+        extended.count = 0;
+    return extended;
 }

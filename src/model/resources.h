@@ -36,6 +36,8 @@ struct resources {
     int64_t disk_bytes, shm_bytes;
     bool shm_auto; /* a private /dev/shm, as large as the job's memory allows */
 
+    struct strv extended; /* NAME=COUNT, as Kubernetes' device plugins offer them */
+
     /* All of the above is for each of this many nodes, which must be of this kind. */
     int64_t nodes;
     struct strv node_selectors, tolerations;
@@ -81,3 +83,11 @@ struct word gpu_request_flags(const struct gpu_request *request);
 
 /* The MiB that the request and the limit come to on a card. The limit stops at the card's size. */
 struct bounds gpu_request_mib(const struct gpu_request *request, int64_t usable_mib);
+
+struct extended {
+    char name[128];
+    int64_t count;
+};
+
+/* "rdma/hca=2", or without a count, one. The count is 0 if that is not what the text says. */
+struct extended extended_parse(const char *text);

@@ -37,6 +37,17 @@ int label_check_value(const char *value, struct error *err)
         value);
 }
 
+int label_check_object_name(const char *name, struct error *err)
+{
+    if (is_name(name, strlen(name), MAX_PREFIX_LENGTH) &&
+        !name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789.-")])
+        return 0;
+    return error_invalid(
+        err,
+        "\"%.100s\" is no name in Kubernetes, which has small letters, digits, \".\" and \"-\".",
+        name);
+}
+
 static bool skip(const char **text, const char *token)
 {
     const char *rest = text_after(*text + strspn(*text, " "), token);
@@ -135,4 +146,46 @@ int selector_match(const char *selector, const json_t *labels, struct error *err
         all &= result;
     } while (skip(&selector, ","));
     return selector[strspn(selector, " ")] ? malformed(err) : all;
+}
+
+static const char *take_operator(const char **text)
+{
+    static const char *const spellings[][2] = {{"==", "In"},    {"=", "In"},        {"in", "In"},
+                                               {"!=", "NotIn"}, {"notin", "NotIn"}, {">", "Gt"},
+                                               {"<", "Lt"}};
+
+    for (size_t i = 0; i < ARRAY_LEN(spellings); i++)
+        if (skip(text, spellings[i][0]))
+            return spellings[i][1];
+    return NULL;
+}
+
+static json_t *take_values(const char **text)
+{
+    json_t *values = json_array();
+    bool is_set = skip(text, "(");
+
+    do {
+        auto_free char *value = take_word(text);
+
+        json_array_append_new(values, json_string(value));
+    } while (is_set && skip(text, ","));
+    skip(text, ")");
+    return values;
+}
+
+void selector_add_expressions(const char *selector, json_t *expressions)
+{
+    do {
+        bool absent = skip(&selector, "!");
+        auto_free char *key = take_word(&selector);
+        const char *comparison = take_operator(&selector);
+
+        json_array_append_new(expressions,
+                              json_pack("{ss ss so*}", "key", key, "operator",
+                                        comparison ? comparison
+                                        : absent   ? "DoesNotExist"
+                                                   : "Exists",
+                                        "values", comparison ? take_values(&selector) : NULL));
+    } while (skip(&selector, ","));
 }

@@ -58,6 +58,7 @@ struct spec {
     char *working_dir;
     char *image;
     struct strv volumes, ports, after;
+    struct strv secrets, labels;
     int64_t service_type;
     int64_t priority;
     int64_t retries, timeout_ms, idle_timeout_ms;

@@ -6,6 +6,7 @@
 #include "model/image.h"
 #include "model/label.h"
 #include "model/port.h"
+#include "model/secret.h"
 #include "model/volume.h"
 
 #define MIN_SIZE_BYTES MIB
@@ -195,6 +196,64 @@ static int check_container(struct check *check)
     return 0;
 }
 
+static int check_label(const char *text, struct error *err)
+{
+    auto_free char *key = xstrndup(text, strcspn(text, "="));
+
+    if (!strchr(text, '='))
+        return error_invalid(err, "expected KEY=VALUE.");
+    if (text_after(key, "gpuslice/"))
+        return error_invalid(err, "labels under gpuslice/ are set by gpuslice.");
+    return label_check_key(key, err) < 0 ? error_result(err)
+                                         : label_check_value(strchr(text, '=') + 1, err);
+}
+
+static int check_secret(const char *text, struct error *err)
+{
+    auto_secret struct secret secret = {0};
+
+    return secret_parse(text, &secret, err);
+}
+
+static int check_extended(const char *text, struct error *err)
+{
+    if (!extended_parse(text).count)
+        return error_invalid(err, "expected a name with a domain, and a count, as in rdma/hca=1.");
+    if (text_after(text, "nvidia.com/gpu") || text_after(text, "nvidia.com/mig-"))
+        return error_invalid(err, "ask for GPUs with --gpu.");
+    return 0;
+}
+
+static int check_each(struct check *check, const struct strv *list,
+                      int (*check_one)(const char *, struct error *))
+{
+    if (list->count > MAX_SELECTORS)
+        return error_invalid(check->err, "%s: the most is %d.", MENTION(check, list),
+                             MAX_SELECTORS);
+    for (size_t i = 0; i < list->count; i++)
+        if (check_one(list->items[i], check->err) < 0)
+            return refuse_value(check, list, list->items[i]);
+    return 0;
+}
+
+static int check_cluster(struct check *check)
+{
+    const struct spec *spec = check->spec;
+    const struct strv *extended = &spec->resources.extended;
+
+    if (check_each(check, &spec->labels, check_label) < 0 ||
+        check_each(check, &spec->secrets, check_secret) < 0 ||
+        check_each(check, extended, check_extended) < 0)
+        return error_result(check->err);
+    for (size_t i = 0; i < extended->count; i++)
+        for (size_t j = 0; j < i; j++)
+            if (text_equal(extended_parse(extended->items[i]).name,
+                           extended_parse(extended->items[j]).name))
+                return error_invalid(check->err, "%s: %s is given twice.", MENTION(check, extended),
+                                     extended_parse(extended->items[i]).name);
+    return 0;
+}
+
 static int check_ports(struct check *check)
 {
     struct spec *spec = check->spec;
@@ -341,7 +400,7 @@ int spec_check(struct spec *spec, enum spec_naming naming, struct error *err)
     if (check_resources(&check) < 0 || check_env(&check) < 0 || check_command(&check) < 0 ||
         check_container(&check) < 0 || check_ports(&check) < 0 || settle_type(&check) < 0 ||
         check_batch(&check) < 0 || check_scheduling(&check) < 0 || check_sizing(&check) < 0 ||
-        check_task(&check) < 0)
+        check_task(&check) < 0 || check_cluster(&check) < 0)
         return error_blame(err, "%s",
                            check.blamed ? field_at(spec, check.blamed)->path : "resources.gpu");
     if (spec->grace_period_ms == UNSET)

@@ -197,6 +197,7 @@ struct member member_copy(const struct member *member)
 
     copy.node = xstrdup(member->node);
     copy.gpus = NULL;
+    copy.extended = strv_copy(&member->extended);
     member_set_gpus(&copy, member->gpus, member->n_gpus);
     return copy;
 }
@@ -205,5 +206,6 @@ void member_clear(struct member *member)
 {
     free(member->node);
     free(member->gpus);
+    strv_clear(&member->extended);
     *member = (struct member){0};
 }

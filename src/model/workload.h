@@ -40,6 +40,7 @@ struct member {
     struct booking *gpus;
     size_t n_gpus;
     int64_t disk_bytes; /* 0 without --disk */
+    struct strv extended;
     struct port ports[MAX_PORTS];
     size_t n_ports;
     bool

@@ -95,11 +95,12 @@ json_t *attempt_members_to_json(const struct attempt *attempt)
 
         json_array_append_new(
             members,
-            json_pack("{si so sI sI sI so so sb}", "rank", (int)rank, "node",
+            json_pack("{si so sI sI sI so so sb so*}", "rank", (int)rank, "node",
                       json_text(member->node), "cpu_millis", (json_int_t)member->cpu_millis,
                       "memory_bytes", (json_int_t)member->memory_bytes, "disk_bytes",
                       (json_int_t)member->disk_bytes, "gpus", member_gpus_to_json(member), "ports",
-                      ports_to_json(member), "own_network", member->own_network));
+                      ports_to_json(member), "own_network", member->own_network, "extended",
+                      member->extended.count ? json_from_strv(&member->extended) : NULL));
     }
     return members;
 }
@@ -118,6 +119,7 @@ void attempt_members_from_json(struct attempt *attempt, const json_t *members)
         member->disk_bytes = max_i64(0, json_int_at(document, "disk_bytes"));
         member->own_network = json_flag_at(document, "own_network");
         ports_from_json(member, json_at(document, "ports"));
+        json_to_strv(json_at(document, "extended"), &member->extended);
         member->n_gpus = json_array_size(gpus);
         member->gpus = xcalloc(member->n_gpus, sizeof(*member->gpus));
         for (size_t i = 0; i < member->n_gpus; i++)

@@ -44,8 +44,10 @@ static void explain_no_gpu(const struct node *node, struct buf *why)
     buf_printf(why, "%s has no GPU", node->name);
     if (node->gpu_problem)
         buf_printf(why, " (%s)", node->gpu_problem);
-    buf_puts(why, ". To try gpuslice on simulated ones, run: gpuslice server stop; "
-                  "export " SIMULATE_ENV "=A100:2");
+    buf_puts(why, node->has_pods
+                      ? ". See: gpuslice doctor"
+                      : ". To try gpuslice on simulated ones, run: gpuslice server stop; "
+                        "export " SIMULATE_ENV "=A100:2");
 }
 
 static void explain_other_model(const struct node *node, const struct gpu_request *request,
@@ -73,7 +75,7 @@ static void explain_profiles(const struct node *node, const struct gpu *gpu, str
         mig_list_possible(card, &possible);
     buf_printf(why, "GPU %d of %s (%s) is in MIG mode, and offers %s.", gpu->index, node->name,
                gpu->model, possible.length ? possible.data : "no instance");
-    if (card && !card->may_configure)
+    if (card && !card->may_configure && !node->has_pods)
         buf_puts(why, " Only root can make other instances.");
 }
 
@@ -92,6 +94,9 @@ static void explain_unusable(const struct node *node, const struct gpu_request *
         buf_printf(why, "GPU %d of %s takes no work: %s.", gpu->index, node->name, gpu->problem);
     else if (gpu->mig)
         explain_profiles(node, gpu, why);
+    else if (node->has_pods)
+        buf_printf(why, "the GPUs of %s can only be had whole. For why, see: gpuslice doctor",
+                   node->name);
     else
         buf_printf(why, "GPU %d of %s is in exclusive compute mode, so it cannot be shared.",
                    gpu->index, node->name);
@@ -147,7 +152,7 @@ static void explain_host(const struct node *node, const struct resources *resour
 static const struct node *roomiest_node(const struct cluster *cluster,
                                         const struct resources *resources)
 {
-    const struct resources gpus_alone = {.gpu = resources->gpu};
+    const struct resources gpus_alone = {.gpu = resources->gpu, .extended = resources->extended};
     int64_t millis = resources->cpu_millis.request;
     const struct node *best = NULL;
 
@@ -256,6 +261,18 @@ static bool change_gpus(const struct cluster *cluster, struct gpu_request *reque
     return lower_count(cluster, request);
 }
 
+/* One of the extended resources, unless some node has all of them. */
+static const char *stock_that_lacks(const struct cluster *cluster,
+                                    const struct resources *resources)
+{
+    const char *lacking = NULL;
+
+    for (size_t i = 0; i < cluster->n_nodes; i++)
+        if (!(lacking = fit_lacking_stock(&cluster->nodes[i], resources, true)))
+            break;
+    return lacking;
+}
+
 /* Names the first thing that is lacking, and suggests every change that admission needs. */
 static int refuse(const struct cluster *cluster, struct resources resources, struct error *err)
 {
@@ -264,6 +281,10 @@ static int refuse(const struct cluster *cluster, struct resources resources, str
 
     if (cluster->n_nodes == 0)
         return error_refuse(err, ERANGE, "nothing can run here: there are no nodes.");
+    if (stock_that_lacks(cluster, &resources))
+        return error_refuse(err, ERANGE,
+                            "--resource %s can never run here: no node offers that many.",
+                            stock_that_lacks(cluster, &resources));
     if (node) {
         explain_host(node, &resources, &why);
     } else {

@@ -180,6 +180,16 @@ static const char *explain_node(const struct node *best, const struct resources 
         explain_strangers(best, gpu, message);
         return "WaitingForGPU";
     }
+    if (fit_is_crowded(best)) {
+        buf_printf(message, "Waiting for a pod to end: %s has the %" PRId64 " that it allows.",
+                   best->name, best->max_pods);
+        return "WaitingForNode";
+    }
+    if (fit_lacking_stock(best, resources, false)) {
+        buf_printf(message, "Waiting for %s: %s has too few free.",
+                   fit_lacking_stock(best, resources, false), best->name);
+        return "WaitingForResource";
+    }
     if (resources->cpu_millis.request > fit_free_cpu(best)) {
         buf_printf(message, "Waiting for %s CPU: %s has %s of %s free.",
                    quantity_format_cpu(resources->cpu_millis.request).text, best->name,

@@ -136,11 +136,25 @@ static bool has_gpus(const struct node *node, const struct gpu_request *request,
            request->count <= count_up_to(node, request, verdict, request->count);
 }
 
+const char *fit_lacking_stock(const struct node *node, const struct resources *resources,
+                              bool when_empty)
+{
+    for (size_t i = 0; i < resources->extended.count; i++) {
+        struct extended wanted = extended_parse(resources->extended.items[i]);
+        const struct stock *stock = node_stock(node, wanted.name);
+
+        if (!stock || wanted.count > stock->has.count - (when_empty ? 0 : stock->booked))
+            return resources->extended.items[i];
+    }
+    return NULL;
+}
+
 bool fit_node_ever(const struct node *node, const struct resources *resources)
 {
     return resources->cpu_millis.request <= node->cpu_millis &&
            resources->memory_bytes.request <= node->memory_bytes &&
-           resources->disk_bytes <= node->disk_bytes && has_gpus(node, &resources->gpu, GPU_BUSY);
+           resources->disk_bytes <= node->disk_bytes && has_gpus(node, &resources->gpu, GPU_BUSY) &&
+           !fit_lacking_stock(node, resources, true);
 }
 
 bool fit_node_now(const struct node *node, const struct resources *resources)
@@ -148,7 +162,8 @@ bool fit_node_now(const struct node *node, const struct resources *resources)
     return resources->cpu_millis.request <= fit_free_cpu(node) &&
            resources->memory_bytes.request <= fit_free_memory(node) &&
            resources->disk_bytes <= fit_free_disk(node) &&
-           has_gpus(node, &resources->gpu, GPU_FITS);
+           has_gpus(node, &resources->gpu, GPU_FITS) && !fit_is_crowded(node) &&
+           !fit_lacking_stock(node, resources, false);
 }
 
 bool fit_node_allows(const struct node *node, const struct resources *resources)

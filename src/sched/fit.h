@@ -70,3 +70,12 @@ static inline int64_t fit_free_memory(const struct node *node)
 {
     return max_i64(0, node->memory_bytes - node->booked_memory_bytes);
 }
+
+static inline bool fit_is_crowded(const struct node *node)
+{
+    return node->has_pods && node->n_pods >= node->max_pods;
+}
+
+/* The first of the extended resources of which the node has too few, or NULL. */
+const char *fit_lacking_stock(const struct node *node, const struct resources *resources,
+                              bool when_empty);

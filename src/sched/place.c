@@ -60,6 +60,7 @@ struct member fit_member(const struct node *node, const struct resources *resour
                             .cpu_millis = resources->cpu_millis.request,
                             .memory_bytes = resources->memory_bytes.request,
                             .disk_bytes = max_i64(0, resources->disk_bytes),
+                            .extended = strv_copy(&resources->extended),
                             .gpus = xcalloc(count, sizeof(*member.gpus))};
 
     for (size_t i = 0; i < node->n_gpus; i++)

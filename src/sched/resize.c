@@ -70,6 +70,7 @@ int sched_resize(const struct cluster *cluster, const struct member *member,
     }
     *ret_member = *member;
     ret_member->node = xstrdup(member->node);
+    ret_member->extended = strv_copy(&member->extended);
     ret_member->cpu_millis = resources->cpu_millis.request;
     ret_member->memory_bytes = resources->memory_bytes.request;
     ret_member->gpus = take_ptr(&gpus);

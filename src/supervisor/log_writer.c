@@ -51,6 +51,18 @@ static int64_t position(const struct log_writer *log)
     return log->end.offset - log->segments[log->n_segments - 1].offset;
 }
 
+void log_writer_resume(struct log_writer *log)
+{
+    log->n_segments = log_survey(log->folder, log->segments, LOG_MAX_SEGMENTS, &log->end);
+    if (log->n_segments > 1)
+        log->file = openat(log->folder, log_segment_name(log->segments[log->n_segments - 1]).text,
+                           O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
+    if (ftruncate(log->file, position(log)) < 0)
+        leave_segment(log);
+    while (log->n_segments > log->max_segments)
+        delete_oldest(log);
+}
+
 static bool make_room(struct log_writer *log, size_t size)
 {
     if (position(log) + (int64_t)size <= log->segment_bytes)

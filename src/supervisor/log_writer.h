@@ -28,6 +28,9 @@ int log_writer_open(struct log_writer *log, int folder_fd, int64_t limit_bytes,
                     bool expects_bookmark, struct error *err);
 void log_writer_close(struct log_writer *log);
 
+/* Right after the opening: goes on behind what an earlier writer left. */
+void log_writer_resume(struct log_writer *log);
+
 /* Takes one frame of at most FRAME_CHUNK_SIZE. What a full disk refuses is counted, and a later
  * call or log_writer_mark_dropped says so in the log. */
 void log_writer_add(struct log_writer *log, const char *frame, size_t size);

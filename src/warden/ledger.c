@@ -53,17 +53,23 @@ int ledger_open(int folder_fd)
     return fd < 0 ? -errno : fd;
 }
 
-/* The folder is ours, so neither name can be swapped for a link meanwhile. */
+/* In a pod the job can write the folder, and could put a link in the socket's place. */
 int ledger_listen(int folder_fd, const char *ledger_name, const char *socket_name)
 {
     auto_close int fd = sock_listen(folder_fd, socket_name, SOCK_SEQPACKET);
-    struct stat ledger;
+    auto_close int place = openat(folder_fd, socket_name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    struct stat ledger, made;
 
     if (fd < 0)
         return fd;
     if (fstatat(folder_fd, ledger_name, &ledger, AT_SYMLINK_NOFOLLOW) < 0 ||
-        fchmodat(folder_fd, socket_name, 0600, 0) < 0 ||
-        fchownat(folder_fd, socket_name, ledger.st_uid, -1, AT_SYMLINK_NOFOLLOW) < 0)
+        fstat(place, &made) < 0)
+        return -errno;
+    if (!S_ISSOCK(made.st_mode))
+        return -ENOTSOCK;
+    if (chmod(word_format("/proc/self/fd/%d", place).text, ledger.st_mode & S_IWOTH ? 0666 : 0600) <
+            0 ||
+        fchownat(place, "", ledger.st_uid, -1, AT_EMPTY_PATH) < 0)
         return -errno;
     return take_fd(&fd);
 }

@@ -10,7 +10,7 @@
 int ledger_create(int folder_fd, const struct member *member, bool view_card, int64_t wait_ms);
 int ledger_open(int folder_fd);
 
-/* Listens on a socket beside the ledger, to which only the ledger's owner can connect. */
+/* Listens on a socket beside the ledger, to which only those who may write that can connect. */
 int ledger_listen(int folder_fd, const char *ledger_name, const char *socket_name);
 
 /* Also for a job that is running. */

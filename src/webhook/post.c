@@ -1,54 +1,18 @@
 #include "webhook/post.h"
 
-#include <curl/curl.h>
-#include <dlfcn.h>
+#include "base/libcurl.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
 #define CONNECT_TIMEOUT_MS 10000L
 #define MAX_RETRY_AFTER_S 3600
 
-#define LIBCURL_FUNCTIONS(X) \
-    X(easy_init)             \
-    X(easy_setopt)           \
-    X(easy_perform)          \
-    X(easy_getinfo)          \
-    X(easy_strerror)         \
-    X(easy_cleanup)          \
-    X(slist_append)          \
-    X(slist_free_all)
-
-struct libcurl {
-#define DECLARE(name) __typeof__(curl_##name) *(name);
-    LIBCURL_FUNCTIONS(DECLARE)
-#undef DECLARE
-};
-
 /* The start of the answer's body. */
 struct answer {
     char text[64];
     size_t length;
 };
-
-static bool load(struct libcurl *curl, struct post_result *result)
-{
-    void *library = dlopen("libcurl.so.4", RTLD_NOW);
-
-    if (!library) {
-        snprintf(result->detail, sizeof(result->detail), "%s", dlerror());
-        /* Debian's git brings only this one. */
-        library = dlopen("libcurl-gnutls.so.4", RTLD_NOW);
-    }
-#define LOOK_UP(name) &&(curl->name = dlsym(library, "curl_" #name))
-    if (library LIBCURL_FUNCTIONS(LOOK_UP)) {
-        result->detail[0] = '\0';
-        return true;
-    }
-#undef LOOK_UP
-    result->cause = word_format("libcurl is missing; install the package libcurl4 with apt, or "
-                                "libcurl with dnf");
-    return false;
-}
 
 /* Taking less than is offered ends the transfer, so an answer without end costs nothing. */
 static size_t keep_start(const char *bytes, size_t size, size_t count, void *context)
@@ -129,33 +93,38 @@ static void transfer(const struct libcurl *curl, CURL *handle, const char *url,
 struct post_result post_json(const char *url, const char *body)
 {
     struct post_result result = {.verdict = POST_FAILED};
-    struct libcurl curl;
+    struct error err;
+    const struct libcurl *curl = libcurl_load(&err);
 
-    if (!load(&curl, &result))
+    if (!curl) {
+        result.cause = word_format(LIBCURL_MISSING);
+        snprintf(result.detail, sizeof(result.detail), "%.*s", (int)sizeof(result.detail) - 1,
+                 err.message);
         return result;
+    }
     if (!body)
         return (struct post_result){.verdict = POST_ACCEPTED};
 
-    CURL *handle = curl.easy_init();
+    CURL *handle = curl->easy_init();
 
     if (!handle) {
         result.cause = word_format("libcurl cannot start");
         return result;
     }
 
-    struct curl_slist *headers = curl.slist_append(NULL, "Content-Type: application/json");
+    struct curl_slist *headers = curl->slist_append(NULL, "Content-Type: application/json");
 
     /* Or an older libcurl would wait for a "100 Continue" that many receivers never send. */
-    headers = curl.slist_append(headers, "Expect:");
-    curl.easy_setopt(handle, CURLOPT_HTTPHEADER, headers);
-    curl.easy_setopt(handle, CURLOPT_POSTFIELDS, body);
-    curl.easy_setopt(handle, CURLOPT_USERAGENT, "gpuslice/" GPUSLICE_VERSION);
-    curl.easy_setopt(handle, CURLOPT_FOLLOWLOCATION, 0L);
-    curl.easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_TIMEOUT_MS);
-    curl.easy_setopt(handle, CURLOPT_TIMEOUT_MS, (long)SENDER_TIMEOUT_MS);
-    choose_authorities(&curl, handle);
-    transfer(&curl, handle, url, &result);
-    curl.easy_cleanup(handle);
-    curl.slist_free_all(headers);
+    headers = curl->slist_append(headers, "Expect:");
+    curl->easy_setopt(handle, CURLOPT_HTTPHEADER, headers);
+    curl->easy_setopt(handle, CURLOPT_POSTFIELDS, body);
+    curl->easy_setopt(handle, CURLOPT_USERAGENT, "gpuslice/" GPUSLICE_VERSION);
+    curl->easy_setopt(handle, CURLOPT_FOLLOWLOCATION, 0L);
+    curl->easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_TIMEOUT_MS);
+    curl->easy_setopt(handle, CURLOPT_TIMEOUT_MS, (long)SENDER_TIMEOUT_MS);
+    choose_authorities(curl, handle);
+    transfer(curl, handle, url, &result);
+    curl->easy_cleanup(handle);
+    curl->slist_free_all(headers);
     return result;
 }

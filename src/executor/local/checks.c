@@ -1,5 +1,6 @@
 /* What a user should know about this machine: warnings at submission, and the doctor's checks. */
 #include "executor/local/private.h"
+#include "model/volume.h"
 #include "supervisor/container/engine.h"
 #include "supervisor/container/variables.h"
 #include "supervisor/limits/cgroup.h"
@@ -47,6 +48,15 @@ int local_admit(struct executor *executor, const struct workload *workload, stru
     const struct local *local = local_of(executor);
     auto_json json_t *engine = NULL;
 
+    if (workload->spec.secrets.count)
+        return error_invalid(err, "--secret names a Secret of Kubernetes, and this server runs on "
+                                  "one machine. Use --env, or --volume with a file.");
+    for (size_t i = 0; i < workload->spec.volumes.count; i++)
+        if (volume_is_claim(workload->spec.volumes.items[i]))
+            return error_invalid(err,
+                                 "--volume %.200s names a claim of Kubernetes, and this server "
+                                 "runs on one machine. Give a folder.",
+                                 workload->spec.volumes.items[i]);
     if (workload->spec.image &&
         (local_choose_engine(local, local_runs_as(local, workload), &engine, err) < 0 ||
          engine_admit(engine, &workload->spec, local->simulation_folder, err) < 0))

@@ -1,6 +1,9 @@
 /* The tree of items, and the limits on it. */
 #include "model/document/private.h"
 
+#include <limits.h>
+#include <strings.h>
+
 #include "model/quantity.h"
 
 /* What an item counts for, beside its text. */
@@ -158,8 +161,21 @@ const struct entry *item_find(const struct item *map, const char *key)
     return NULL;
 }
 
-json_t *item_to_json(const struct item *item)
+static json_t *bare_to_json(const char *text)
 {
+    char *end;
+    /* As Kubernetes reads a file's mode, 0400 is octal. */
+    long long number = strtoll(text, &end, 0);
+
+    if (!strcasecmp(text, "true") || !strcasecmp(text, "false"))
+        return json_boolean(!strcasecmp(text, "true"));
+    return *text && !*end && number < LLONG_MAX ? json_integer(number) : json_text(text);
+}
+
+static json_t *convert(const struct item *item, bool typed)
+{
+    if (typed && item->kind == ITEM_TEXT && item->bare)
+        return bare_to_json(item->text);
     if (item->kind == ITEM_NULL || item->kind == ITEM_TEXT)
         return json_text(item->kind == ITEM_TEXT ? item->text : NULL);
 
@@ -167,9 +183,19 @@ json_t *item_to_json(const struct item *item)
 
     for (const struct entry *entry = item->entries; entry < item->entries + item->count; entry++) {
         if (entry->key)
-            json_object_set_new(value, entry->key->text, item_to_json(entry->value));
+            json_object_set_new(value, entry->key->text, convert(entry->value, typed));
         else
-            json_array_append_new(value, item_to_json(entry->value));
+            json_array_append_new(value, convert(entry->value, typed));
     }
     return value;
+}
+
+json_t *item_to_json(const struct item *item)
+{
+    return convert(item, false);
+}
+
+json_t *item_to_typed_json(const struct item *item)
+{
+    return convert(item, true);
 }

@@ -36,6 +36,7 @@ struct item {
     enum item_kind kind;
     struct place place;
     char *text; /* of YAML's null too: "", "~" or "null" */
+    bool bare;  /* it has no quotes */
     struct entry *entries;
     size_t count;
 };
@@ -58,6 +59,9 @@ const struct entry *item_find(const struct item *map, const char *key);
 
 /* Every scalar but null becomes a string. */
 NEVER_NULL json_t *item_to_json(const struct item *item);
+
+/* For what is passed on to others: without quotes, whole numbers, true and false are just that. */
+NEVER_NULL json_t *item_to_typed_json(const struct item *item);
 
 /* In ASCII, and with quotes wherever a reader could take a string for something else. */
 NEVER_NULL char *document_to_yaml(const json_t *value);

@@ -85,7 +85,12 @@ static struct draft *read_literal(struct scanner *scanner)
         !(length == 5 && text_after(text, "false")))
         return stuck(scanner, "a value");
     advance(scanner, length);
-    return draft_scalar(scanner->reading, place, null ? NULL : text, length);
+
+    struct draft *draft = draft_scalar(scanner->reading, place, null ? NULL : text, length);
+
+    if (draft)
+        draft->item.bare = true;
+    return draft;
 }
 
 static struct draft *read_value(struct scanner *scanner);

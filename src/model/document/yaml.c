@@ -155,6 +155,8 @@ static const struct draft *read_scalar(struct parser *parser)
 
     if (draft && is_plain(event) && check_lookalikes(parser->reading, draft->item.place, text) < 0)
         return NULL;
+    if (draft)
+        draft->item.bare = may_be_null;
     for (size_t i = 0; draft && may_be_null && i < ARRAY_LEN(nulls); i++)
         if (text_equal(text, nulls[i]))
             draft->item.kind = ITEM_NULL;

@@ -109,7 +109,9 @@ float judge_node(const struct judge *judge, const struct shape *shape, size_t no
     const struct resources *resources = &shape->resources;
     const struct room *room = &judge->rooms.items[node];
 
-    if (!may_fit(room, resources))
+    if (!may_fit(room, resources) ||
+        (resources->extended.count &&
+         fit_lacking_stock(&judge->rooms.nodes[node], resources, false)))
         return NO_FIT;
     move->shape = shape;
     move->room = room;

@@ -72,7 +72,7 @@ void rooms_update(struct rooms *rooms, size_t index)
     struct room *room = &rooms->items[index];
 
     rooms->level_sum -= room->level_sum;
-    room->cpu_millis = fit_free_cpu(node);
+    room->cpu_millis = fit_is_crowded(node) ? 0 : fit_free_cpu(node);
     room->memory_bytes = fit_free_memory(node);
     room->disk_bytes = fit_free_disk(node);
     room->n_idle = room->level_sum = 0;
@@ -87,7 +87,9 @@ void rooms_update(struct rooms *rooms, size_t index)
         room->level_sum += card->level;
     }
     rooms->level_sum += room->level_sum;
-    room->fingerprint = room->tainted || json_object_size(node->labels) ? 0 : fingerprint_of(room);
+    room->fingerprint = room->tainted || node->n_stocks || json_object_size(node->labels)
+                            ? 0
+                            : fingerprint_of(room);
 }
 
 int64_t kind_need_mib(const struct kind *kind, const struct gpu_request *request)

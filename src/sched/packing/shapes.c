@@ -13,6 +13,7 @@ static uint64_t hash_constraints(const struct resources *resources)
 {
     uint64_t hash = hash_text(hash_text(0, resources->gpu.model), resources->gpu.mig_profile);
 
+    hash = hash_list(hash, &resources->extended);
     return hash_list(hash_list(hash, &resources->node_selectors), &resources->tolerations);
 }
 
@@ -47,7 +48,7 @@ static bool same_request(const struct resources *a, const struct resources *b)
     return memcmp(&of_a, &of_b, sizeof(of_a)) == 0 && same_text(a->gpu.model, b->gpu.model) &&
            same_text(a->gpu.mig_profile, b->gpu.mig_profile) &&
            same_list(&a->node_selectors, &b->node_selectors) &&
-           same_list(&a->tolerations, &b->tolerations);
+           same_list(&a->tolerations, &b->tolerations) && same_list(&a->extended, &b->extended);
 }
 
 static struct shape **slot_for(struct shapes *shapes, const struct resources *resources,
@@ -61,15 +62,6 @@ static struct shape **slot_for(struct shapes *shapes, const struct resources *re
     }
 }
 
-static struct strv copy_of(const struct strv *list)
-{
-    struct strv copy = {0};
-
-    for (size_t i = 0; i < list->count; i++)
-        strv_add(&copy, list->items[i]);
-    return copy;
-}
-
 static struct shape *shape_new(const struct resources *resources, uint64_t hash)
 {
     struct shape *shape = xcalloc(1, sizeof(*shape));
@@ -78,8 +70,9 @@ static struct shape *shape_new(const struct resources *resources, uint64_t hash)
     *shape = (struct shape){*resources, hash, hash_constraints(resources)};
     own->gpu.model = xstrdup(resources->gpu.model);
     own->gpu.mig_profile = xstrdup(resources->gpu.mig_profile);
-    own->node_selectors = copy_of(&resources->node_selectors);
-    own->tolerations = copy_of(&resources->tolerations);
+    own->node_selectors = strv_copy(&resources->node_selectors);
+    own->tolerations = strv_copy(&resources->tolerations);
+    own->extended = strv_copy(&resources->extended);
     own->cpu_millis.limit = own->memory_bytes.limit = UNSET;
     own->gpu.portion.limit = own->gpu.memory_bytes.limit = UNSET;
     return shape;
@@ -91,6 +84,7 @@ static void shape_free(struct shape *shape)
     free(shape->resources.gpu.mig_profile);
     strv_clear(&shape->resources.node_selectors);
     strv_clear(&shape->resources.tolerations);
+    strv_clear(&shape->resources.extended);
     ranking_clear(&shape->ranking);
     free(shape->need_mib);
     free(shape);

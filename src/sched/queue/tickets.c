@@ -37,6 +37,7 @@ static char *line_key(const struct ticket *ticket)
                asked->gpu.mig_profile ? asked->gpu.mig_profile : "");
     add_texts(&key, &asked->node_selectors);
     add_texts(&key, &asked->tolerations);
+    add_texts(&key, &asked->extended);
     add_texts(&key, &spec->ports);
     return buf_take(&key);
 }

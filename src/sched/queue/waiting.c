@@ -8,7 +8,10 @@ static struct node empty_copy(const struct node *node, struct mig_card *cards)
 
     copy.booked_cpu_millis = copy.booked_memory_bytes = copy.booked_disk_bytes = 0;
     copy.booked_ports = NULL;
-    copy.n_booked_ports = 0;
+    copy.n_booked_ports = copy.n_pods = 0;
+    copy.stocks = xcalloc(node->n_stocks + 1, sizeof(*copy.stocks));
+    for (size_t i = 0; i < node->n_stocks; i++)
+        copy.stocks[i].has = node->stocks[i].has;
     copy.gpus = xcalloc(node->n_gpus + 1, sizeof(*copy.gpus));
     for (size_t i = 0; i < node->n_gpus; i++) {
         struct gpu *gpu = &copy.gpus[i];
@@ -76,6 +79,7 @@ static bool fits_on(const struct cluster *cluster, const struct node *node,
 
     free(copy.gpus);
     free(copy.booked_ports);
+    free(copy.stocks);
     return fits;
 }
 
