@@ -72,6 +72,7 @@ const struct field spec_fields[] = {
      "for it and its pods; may be repeated"},
     {"working_dir", FIELD_TEXT, AT(working_dir), "--working-dir", "FOLDER",
      "where the job starts (default: here, or the image's)"},
+    {"job_file", FIELD_TEXT, AT(job_file), .holds_json = true},
     {"snapshot", FIELD_SWITCH, AT(snapshot), "--snapshot", NULL,
      "run from a copy of the code as it is now"},
 
@@ -260,6 +261,36 @@ static int parse_number(const struct field *field, const char *text, int64_t *re
     }
 }
 
+static bool nests_within(const json_t *value, int levels)
+{
+    const char *key;
+    json_t *inner;
+    bool within = levels > 0 || !(json_is_object(value) || json_is_array(value));
+
+    for (size_t i = 0; within && i < json_array_size(value); i++)
+        within = nests_within(json_array_get(value, i), levels - 1);
+    json_object_foreach((json_t *)value, key, inner)
+        within = within && nests_within(inner, levels - 1);
+    return within;
+}
+
+static int check_json(const char *text, struct error *err)
+{
+    auto_json json_t *value = NULL;
+
+    if (strlen(text) > SPEC_MAX_JOB_FILE_KIB * 1024)
+        return error_invalid(err, "too large. The most is %d KiB, written without spaces.",
+                             SPEC_MAX_JOB_FILE_KIB);
+    if (*text != '{' && *text != '[')
+        return error_invalid(err, "expected the file's content, as an object or a list.");
+    if (json_parse(text, strlen(text), &value, err) < 0)
+        return error_result(err);
+    if (!nests_within(value, SPEC_MAX_JOB_FILE_DEPTH))
+        return error_invalid(err, "nested too deeply. The most is %d levels.",
+                             SPEC_MAX_JOB_FILE_DEPTH);
+    return 0;
+}
+
 int field_set_text(const struct field *field, struct spec *spec, const char *text,
                    struct error *err)
 {
@@ -282,6 +313,8 @@ int field_set_text(const struct field *field, struct spec *spec, const char *tex
         strv_add(slot, text);
         return 0;
     case FIELD_TEXT:
+        if (field->holds_json && check_json(text, err) < 0)
+            return error_result(err);
         if (*string && !text_equal(*string, text))
             return error_invalid(err, "already given as %.100s.", *string);
         replace_string(string, xstrdup(text));

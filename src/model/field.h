@@ -33,6 +33,7 @@ struct field {
     bool input_only;     /* steers the submission, and is not part of the workload */
     bool changes_freely; /* a number that `update` can set while it runs */
     bool unlisted;       /* stored, but left out of views */
+    bool holds_json;     /* a text that documents have as the object or list that it spells */
 };
 
 extern const struct field spec_fields[];

@@ -13,6 +13,10 @@
 #define SPEC_MAX_RETRIES 1000
 #define SPEC_MAX_DEPENDENCIES 10000
 
+/* On Kubernetes it travels in an annotation, and a pod's annotations hold 256 KiB in all. */
+#define SPEC_MAX_JOB_FILE_KIB 200
+#define SPEC_MAX_JOB_FILE_DEPTH 24
+
 /* As an image: run on the host, even in a project that has a default image. */
 #define SPEC_NO_IMAGE "none"
 
@@ -56,6 +60,7 @@ struct spec {
     struct strv command, env;
     char *shell_line; /* only sets the command */
     char *working_dir;
+    char *job_file; /* JSON text, which the job finds in the file that GPUSLICE_JOB_FILE names */
     char *image;
     struct strv volumes, ports, after;
     struct strv secrets, labels;

@@ -11,6 +11,7 @@
 
 #define MIN_SIZE_BYTES MIB
 #define MAX_TASK_TEXT_LENGTH 256
+#define MAX_ARRAY_JOB_FILES_MIB 64 /* each member is stored with a copy */
 
 struct check {
     struct spec *spec;
@@ -310,6 +311,10 @@ static int check_batch(struct check *check)
     if (spec->array && array_parse(spec->array, &array, check->err) < 0)
         return refuse_value(check, &spec->array, spec->array);
     free(array.indexes);
+    if (spec->job_file && array.count * strlen(spec->job_file) > MAX_ARRAY_JOB_FILES_MIB * MIB)
+        return error_invalid(check->err,
+                             "%s: the members of an array have at most %d MiB of it together.",
+                             MENTION(check, &spec->job_file), MAX_ARRAY_JOB_FILES_MIB);
     if (spec->timeout_ms == 0)
         return error_invalid(check->err, "%s would end the job at once. Leave it out for no limit.",
                              MENTION(check, &spec->timeout_ms));

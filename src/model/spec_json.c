@@ -92,7 +92,7 @@ static int read_list(struct strv *list, const json_t *value, struct error *err)
 static int read_text(const struct field *field, struct spec *spec, const json_t *value,
                      struct error *err)
 {
-    auto_free char *text = to_text(value);
+    auto_free char *text = field->holds_json ? json_compact(value) : to_text(value);
 
     return text ? field_set_text(field, spec, text, err) : error_invalid(err, "expected a string.");
 }
@@ -240,6 +240,8 @@ static json_t *field_to_json(const struct field *field, const struct spec *spec)
     case FIELD_SWITCH:
         return *(const bool *)slot ? json_true() : NULL;
     case FIELD_TEXT:
+        if (field->holds_json && *(char *const *)slot)
+            return json_loads(*(char *const *)slot, 0, NULL);
         return *(char *const *)slot ? json_bytes(*(char *const *)slot) : NULL;
     case FIELD_LIST:
         return ((const struct strv *)slot)->count ? json_from_strv(slot) : NULL;

@@ -295,8 +295,8 @@ json_t *workload_to_json(const struct workload *workload)
 
 void workload_json_redact(json_t *document)
 {
-    static const char *const secrets[] = {"command", "env", "working_dir", "volumes",
-                                          "snapshot_dir"};
+    static const char *const secrets[] = {"command", "env",          "working_dir",
+                                          "volumes", "snapshot_dir", "job_file"};
 
     for (size_t i = 0; i < ARRAY_LEN(secrets); i++)
         json_put(document, secrets[i], json_null());

@@ -165,6 +165,7 @@ struct strv plan_environment(const struct plan *plan)
 {
     const struct spec *spec = &plan->spec;
     auto_free char *scratch = xasprintf("%s/" ATTEMPT_SCRATCH, view_of(plan).folder);
+    auto_free char *job_file = xasprintf("%s/" ATTEMPT_JOB_FILE, view_of(plan).folder);
     struct strv env = {0};
 
     if (spec->image)
@@ -180,6 +181,7 @@ struct strv plan_environment(const struct plan *plan)
     strv_setenv(&env, "GPUSLICE_WORKLOAD", spec->name);
     strv_setenv(&env, "GPUSLICE_ATTEMPT", word_format("%" PRId64, plan->attempt_number).text);
     strv_setenv(&env, "GPUSLICE_SCRATCH", scratch);
+    strv_setenv(&env, "GPUSLICE_JOB_FILE", spec->job_file ? job_file : NULL);
     add_server(&env, plan);
     if (plan->array_index != UNSET)
         strv_setenv(&env, "GPUSLICE_ARRAY_INDEX", word_format("%" PRId64, plan->array_index).text);

@@ -51,6 +51,17 @@ static int start_job(struct supervisor *self, struct error *err)
     return 0;
 }
 
+static int write_job_file(const struct plan *plan, int folder_fd, struct error *err)
+{
+    const char *text = plan->spec.job_file;
+    int result = text ? file_replace(folder_fd, ATTEMPT_JOB_FILE, text, strlen(text)) : 0;
+
+    if (text && result == 0 && plan->account.foreign &&
+        fchownat(folder_fd, ATTEMPT_JOB_FILE, plan->account.uid, -1, AT_SYMLINK_NOFOLLOW) < 0)
+        result = -errno;
+    return result < 0 ? error_sys(err, -result, "Cannot write the job's file") : 0;
+}
+
 static int run_job(struct supervisor *self, struct error *err)
 {
     const struct plan *plan = &self->plan;
@@ -62,6 +73,7 @@ static int run_job(struct supervisor *self, struct error *err)
     if (plan->member->n_gpus && ledger < 0)
         return error_sys(err, errno, "Cannot open the job's ledger");
     if (record_launch(self->fds[SUPERVISOR_RECORD_FD], plan, err) < 0 ||
+        write_job_file(plan, folder_fd, err) < 0 ||
         enclosure_open(plan, folder_fd, &self->site.enclosure, err) < 0)
         return error_result(err);
     readings_set_interval(&self->readings, json_int_at(plan->document, "sample_interval_ms"));
@@ -125,7 +137,7 @@ static bool await_attempt(struct supervisor *self, struct stat *checked_preload)
 int supervisor_main(void)
 {
     static const char *const only_while_it_runs[] = {ATTEMPT_CONTROL, ATTEMPT_SERVER, LEDGER_FILE,
-                                                     ATTEMPT_SCRATCH};
+                                                     ATTEMPT_SCRATCH, ATTEMPT_JOB_FILE};
     struct supervisor self = {.site.plan = &self.plan,
                               .outcome = outcome_abnormal(OUTCOME_EXITED, "", 0),
                               .server = SUPERVISOR_SERVER_FD,

@@ -33,6 +33,7 @@
 #define ATTEMPT_RECORD "record"
 #define ATTEMPT_CONTROL "control"
 #define ATTEMPT_SCRATCH "scratch"
+#define ATTEMPT_JOB_FILE "job.json"
 #define ATTEMPT_SERVER "server.sock"
 
 #define SUPERVISOR_SERVER_FD PROCESS_FIRST_FD

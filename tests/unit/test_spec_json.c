@@ -136,7 +136,9 @@ TEST(each_field_survives_json)
         [FIELD_PORTION] = "0.333", [FIELD_PERCENT] = "90%",  [FIELD_DURATION] = "1d1ms"};
 
     for (const struct field *field = spec_fields; field < spec_fields + spec_n_fields; field++) {
-        const char *text = field->kind == FIELD_CHOICE ? field->choices[0] : samples[field->kind];
+        const char *text = field->holds_json             ? "{\"a\":[1,\"2\"]}"
+                           : field->kind == FIELD_CHOICE ? field->choices[0]
+                                                         : samples[field->kind];
         auto_spec struct spec spec = spec_empty();
         struct error err;
 

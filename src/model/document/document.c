@@ -2,6 +2,7 @@
 #include "model/document/private.h"
 
 #include <limits.h>
+#include <math.h>
 #include <strings.h>
 
 #include "model/quantity.h"
@@ -169,7 +170,13 @@ static json_t *bare_to_json(const char *text)
 
     if (!strcasecmp(text, "true") || !strcasecmp(text, "false"))
         return json_boolean(!strcasecmp(text, "true"));
-    return *text && !*end && number < LLONG_MAX ? json_integer(number) : json_text(text);
+    if (*text && !*end && number > LLONG_MIN && number < LLONG_MAX)
+        return json_integer(number);
+
+    double real = strtod(text, &end);
+    bool is_real = !*end && strpbrk(text, ".eE") && !strpbrk(text, "xX") && isfinite(real);
+
+    return is_real ? json_real(real) : json_text(text);
 }
 
 static json_t *convert(const struct item *item, bool typed)

@@ -60,7 +60,7 @@ const struct entry *item_find(const struct item *map, const char *key);
 /* Every scalar but null becomes a string. */
 NEVER_NULL json_t *item_to_json(const struct item *item);
 
-/* For what is passed on to others: without quotes, whole numbers, true and false are just that. */
+/* For what is passed on to others: without quotes, numbers, true and false are just that. */
 NEVER_NULL json_t *item_to_typed_json(const struct item *item);
 
 /* In ASCII, and with quotes wherever a reader could take a string for something else. */

@@ -81,7 +81,8 @@ int setting_read(struct reader *reader, const struct setting *setting, const cha
     if (value->kind == ITEM_LIST && text_equal(path.text, "array"))
         return setting_refuse(reader, setting, "write the indexes without brackets: 1,3,10-12.");
 
-    auto_json json_t *json = item_to_json(value);
+    auto_json json_t *json =
+        key.field->holds_json ? item_to_typed_json(value) : item_to_json(value);
 
     if (spec_key_read(key, reader->spec, json, reader->err) < 0)
         return setting_blame(reader, setting, value);
