@@ -18,6 +18,11 @@
 
 #define SIM_DIR_ENV "GPUSLICE_SIM_DIR"
 
+/* The folder when that is not set, with its device files in SIM_DEVICES_FOLDER. A container runtime
+ * mounts a machine here, so that programs find it whatever their environment, as with real cards.
+ */
+#define SIM_DEFAULT_DIR "/run/simulated-gpus"
+
 /* Names a folder of device files, nvidia0 and so on. As with the real driver, a card whose file the
  * devices controller forbids does not exist for the process, and the others are numbered from 0. */
 #define SIM_DEVICES_ENV "GPUSLICE_SIM_DEVICES"

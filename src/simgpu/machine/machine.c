@@ -42,9 +42,8 @@ static bool read_cards(struct machine *machine, const char *path)
 
 /* The file has no driver behind it to open. The devices controller is asked by access() as well,
  * even on a nodev mount, and it alone answers EPERM. */
-static bool is_fenced_off(const struct card *card)
+static bool is_fenced_off(const struct card *card, const char *folder)
 {
-    const char *folder = getenv(SIM_DEVICES_ENV);
     char path[PATH_MAX];
 
     return folder && *folder &&
@@ -52,11 +51,11 @@ static bool is_fenced_off(const struct card *card)
            access(path, R_OK) < 0 && errno == EPERM;
 }
 
-static void find_reachable(struct machine *machine)
+static void find_reachable(struct machine *machine, const char *devices)
 {
     machine->n_reachable = 0;
     for (unsigned i = 0; i < machine->n_cards; i++)
-        if (!is_fenced_off(&machine->cards[i]))
+        if (!is_fenced_off(&machine->cards[i], devices))
             machine->reachable[machine->n_reachable++] = &machine->cards[i];
 }
 
@@ -111,19 +110,23 @@ static bool map_state(struct machine *machine, const char *path)
 
 bool machine_open(struct machine *machine)
 {
-    const char *folder = getenv(SIM_DIR_ENV);
+    const char *folder = getenv(SIM_DIR_ENV), *devices = getenv(SIM_DEVICES_ENV);
     char cards[PATH_MAX], state[PATH_MAX];
 
     if (machine->state)
         return true;
-    if (!folder || !*folder)
-        return fail(SIM_DIR_ENV, "not set; run this as a job of a simulated server");
+    if (!folder || !*folder) {
+        folder = SIM_DEFAULT_DIR;
+        devices = SIM_DEFAULT_DIR "/" SIM_DEVICES_FOLDER;
+        if (access(folder, F_OK) < 0)
+            return fail(SIM_DIR_ENV, "not set; run this as a job of a simulated server");
+    }
     if (snprintf(cards, sizeof(cards), "%s/" SIM_CARDS_FILE, folder) >= PATH_MAX ||
         snprintf(machine->faults_path, PATH_MAX, "%s/" SIM_FAULTS_FILE, folder) >= PATH_MAX ||
         snprintf(state, sizeof(state), "%s/" STATE_FILE, folder) >= PATH_MAX)
         return fail(SIM_DIR_ENV, strerror(ENAMETOOLONG));
     if (!read_cards(machine, cards))
         return false;
-    find_reachable(machine);
+    find_reachable(machine, devices);
     return map_state(machine, state);
 }
