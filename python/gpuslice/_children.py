@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from . import _client, _context, _outcome
 from ._calls import Call
 from ._client import FINAL_STATES
-from ._threads import waker
+from ._threads import Turns, waker
 from .errors import RefusedError
 
 if TYPE_CHECKING:
@@ -19,6 +19,12 @@ if TYPE_CHECKING:
     from ._task import Task
 
 _END_FIELDS = ("id", "name", "state", "reason", "message", "exit_code", "result")
+
+# Starting and cancelling block on the server. They stay on the loop's thread all the same, since
+# on another the caller could change an argument while it is being sent.
+_starts = Turns()
+# From the back, so that those which wait do not start in the room that the first leave.
+_cancellations = Turns(latest_first=True)
 
 
 class Child:
@@ -61,10 +67,15 @@ class Child:
         return self.value()
 
     async def wait_async(self) -> Any:
+        from asyncio import CancelledError
+
         done, wake = waker()
         self.notify(wake)
         try:
             await done.wait()
+        except CancelledError:
+            await _cancellations.take()
+            raise
         finally:
             self.cancel()
         return self.value()
@@ -95,6 +106,10 @@ class Children:
             child = self._awaited[workload["id"]] = Child(self._client, workload)
             self._note(workload)
         return child
+
+    async def call(self, task: Task[..., Any], args: Any, kwargs: Any, group: str) -> Any:
+        await _starts.take()
+        return await self.start(task, args, kwargs, group).wait_async()
 
     def _note(self, workload: dict[str, Any]) -> None:
         if workload["state"] in FINAL_STATES and workload["id"] in self._awaited:

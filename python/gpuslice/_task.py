@@ -89,7 +89,7 @@ class Task(Generic[P, R]):
 
     async def _await_child(self, args: tuple[Any, ...], kwargs: dict[str, Any], group: str) -> Any:
         assert _context.current is not None
-        return await _context.current.children.start(self, args, kwargs, group).wait_async()
+        return await _context.current.children.call(self, args, kwargs, group)
 
     def override(
         self,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+from collections import deque
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -24,6 +25,36 @@ def waker() -> tuple[asyncio.Event, Callable[[], None]]:
             loop.call_soon_threadsafe(event.set)
 
     return event, wake
+
+
+class Turns:
+    """Lets one coroutine pass in each round of its loop, so that the others run in between."""
+
+    def __init__(self, *, latest_first: bool = False) -> None:
+        self._latest_first = latest_first
+        self._queues: dict[asyncio.AbstractEventLoop, deque[asyncio.Future[None]]] = {}
+
+    async def take(self) -> None:
+        """Does not yield if nobody has passed in this round."""
+        import asyncio
+
+        loop = asyncio.get_running_loop()
+        if loop in self._queues:
+            self._queues[loop].append(turn := loop.create_future())
+            await turn
+        else:
+            self._queues[loop] = deque()
+            loop.call_soon(self._give_next, loop)
+
+    def _give_next(self, loop: asyncio.AbstractEventLoop) -> None:
+        queue = self._queues[loop]
+        while queue:
+            turn = queue.pop() if self._latest_first else queue.popleft()
+            if not turn.cancelled():
+                turn.set_result(None)
+                loop.call_soon(self._give_next, loop)
+                return
+        del self._queues[loop]
 
 
 def _start(call: Callable[[], T], then: Callable[[], None]) -> Callable[[], T]:

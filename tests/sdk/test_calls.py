@@ -170,14 +170,45 @@ def test_gather_takes_no_thread_or_socket_for_each_call(project):
             total = sum(await asyncio.gather(*(same(1) for _ in range(50))))
             calls = asyncio.gather(*(stuck.aio() for _ in range(200)))
             await asyncio.sleep(0)
+            await same(1)  # whose turn comes after theirs
             used = threading.active_count(), len(os.listdir("/proc/self/fd"))
             calls.cancel()
             return total, *used
     """
     total, threads, files = eval(project.run(text))
     assert (total, threads) == (50, 2) and files < 16
-    assert len(project.tasks("same")) == 51
+    assert len(project.tasks("same")) == 52
     project.reach("stuck", *["Cancelled"] * 200)
+
+
+def test_other_coroutines_run_while_a_gather_starts_and_is_cancelled(project):
+    text = """
+        import asyncio
+        from gpuslice import _client
+
+        @env.clone_with("alone", resources=flyte.Resources(cpu=15)).task
+        async def stuck(x):
+            wait_for("never")
+
+        async def watch(changes, counts):
+            while True:
+                tree = _client.current().call("GET", "workloads/1/tree")["tasks"][1:]
+                counts.append(sum(1 + (x["state"] == "Cancelled") for x in tree))
+                if counts[-1] >= changes:
+                    return
+                await asyncio.sleep(0)
+
+        @env.task
+        async def main():
+            counts = [0]
+            calls = asyncio.gather(*map(stuck, range(100)), return_exceptions=True)
+            await watch(20, counts)
+            calls.cancel()
+            await asyncio.wait([calls, asyncio.ensure_future(watch(2 * counts[-1], counts))])
+            return max(after - before for before, after in zip(counts, counts[1:]))
+    """
+    assert int(project.run(text)) <= 2
+    assert project.states("stuck") == ["Cancelled"] * 20  # the rest never reached the server
 
 
 def test_giving_up_on_a_call_cancels_it(project, gate):
