@@ -13,6 +13,7 @@ from . import _context, _values
 from ._blobs import Content
 from ._client import Client, to_text
 from ._fingerprint import fingerprint
+from ._wording import in_python_terms
 from .errors import RefusedError
 
 if TYPE_CHECKING:
@@ -175,6 +176,6 @@ class Call:
         try:
             workload: dict[str, Any] = self._client.call("POST", "workloads", self.fields)
         except RefusedError as error:
-            error.args = (f"{self._name}: {error}",)
+            error.args = (f"{self._name}: {in_python_terms(str(error))}",)
             raise
         return workload

@@ -6,6 +6,7 @@ from typing import Any
 
 from . import _values, errors
 from ._client import Client, from_text
+from ._wording import in_python_terms
 
 _BY_REASON: dict[str, type[errors.BaseRuntimeError]] = {
     "OOMKilled": errors.OOMError,
@@ -36,7 +37,7 @@ def value_of(client: Client, end: dict[str, Any]) -> Any:
     if end["state"] == "Succeeded":
         message = "it exited with status 0 before its function had returned."
     else:
-        message = from_text(end["message"] or end["reason"])
+        message = in_python_terms(from_text(end["message"] or end["reason"]))
     error = (kind or errors.TaskFailedError)(f"{end['name']}: {message}")
     error.workload_id, error.reason, error.exit_code = end["id"], end["reason"], end["exit_code"]
     raise error from raised or (None if kind else _last_words(client, end))

@@ -7,6 +7,7 @@ import datetime
 from typing import Any
 
 from .._client import FINAL_STATES, from_text
+from .._wording import in_python_terms
 from .text import escape
 
 Row = dict[str, Any]
@@ -36,7 +37,7 @@ def remark(row: Row) -> str:
     if row["reason"] == "Error":
         parts.append(f"exit status {row['exit_code']}" if row["exit_code"] else "Error")
     elif row["state"] in ("Pending", "Failed") and row["message"]:
-        parts.append(from_text(row["message"]))
+        parts.append(in_python_terms(from_text(row["message"])))
     elif row["reason"] not in ("", None, row["state"]):
         parts.append(row["reason"])
     return escape("; ".join(parts))
