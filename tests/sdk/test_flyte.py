@@ -1,6 +1,7 @@
 """What Flyte's introduction to resources shows works here, with only the import changed."""
 
 import json
+import re
 
 from support import GIB, MIB, ROOT
 
@@ -125,6 +126,42 @@ def test_the_server_judges_quantities(project):
     gpu, memory, cpu = project.run(EACH, main).splitlines()
     assert gpu.startswith("RefusedError e.look: ") and "can never run" in gpu
     assert 'unknown unit "gigs"' in memory and "is below" in cpu and project.tasks() == []
+
+
+def test_messages_use_the_names_of_resources(project):
+    main = """
+        for asked in (
+            {"gpu": "T4:1", "cpu": 999}, {"gpu": 1.5}, {"gpu": (0.75, 0.25)}, {"cpu": (4, 1)},
+            {"shm": "lots"}, {"memory": "100Mi"},
+        ):
+            task = hog.override(resources=flyte.Resources(**asked))
+            print(raised(lambda: flyte.run(task).result()))
+        print(raised(flyte.run(hog.override(timeout=0.01)).result))
+    """
+    text = """
+        @env.task
+        def hog():
+            held = b"x" * (200 << 20)
+            wait_for("never")
+    """
+    lines = project.run(text, main).splitlines()
+    wanted = [
+        r'gpu="T4:1" can never run here: .* Try gpu="A100 40G:1", cpu=\d+\.',
+        r"gpu: a fraction must lie within one GPU. Try gpu=2\.",
+        r"the gpu limit 0.25 is below the gpu request 0.75\. .*",
+        r"the cpu limit 1 is below the cpu request 4\. .*",
+        r"shm: expected .*",
+        r'.* Raise that, as with memory="200Mi"\.',
+        r"It ran for longer than its timeout of 10ms\. .*",
+    ]
+    for line, pattern in zip(lines, wanted, strict=True):
+        assert re.fullmatch(pattern, line.partition(": ")[2])
+
+
+def test_the_readmes_pipeline(project):
+    readme = (ROOT / "README.md").read_text()
+    project.write("flow.py", readme.split("```python\n")[1].split("```")[0])
+    assert project.cli("flow.py", "main", "--rate", "0.2").stdout == "0.1\n"
 
 
 def test_the_guides_first_pipeline(project):
