@@ -87,16 +87,19 @@ def _workload_fields(task: Task[..., Any], settings: dict[str, Any]) -> dict[str
     interruptible = settings["interruptible"]
     # From another machine, no Python is known, and the project's image is as good as any.
     automatic_image = "none" if settings["python"] else None
+    auto_size = options.get("auto_size", task.resources.auto_size)
     return {
         "name": re.sub(r"[^A-Za-z0-9._-]", "_", name)[:_MAX_NAME],
         "suffix": True,
-        "resources": task.resources._document(),
+        "config": task.resources.config,
+        "config_option": task.resources.config_option,
+        "resources": task.resources._document(bool(auto_size)),
         "image": automatic_image if options["image"] == "auto" else options["image"],
         "env": [to_text(f"{key}={value}") for key, value in sorted(variables.items())],
         "retries": options["retries"].count if "retries" in options else 0,
         "timeout_ms": options["timeout"]._milliseconds() if "timeout" in options else None,
         "preemptible": options.get("interruptible") if interruptible is None else interruptible,
-        "auto_size": options.get("auto_size", task.resources.auto_size),
+        "auto_size": auto_size,
     }
 
 

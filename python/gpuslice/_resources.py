@@ -29,6 +29,12 @@ def _bounds(name: str, value: Any, example: str) -> Any:
     return tuple(_quantity(name, each, example) for each in value)
 
 
+def _name(name: str, value: object, example: str) -> str | None:
+    if value is None or (isinstance(value, str) and value):
+        return value
+    wrong_type(name, value, f"a name, such as {example}")
+
+
 def _gpu_pair(pair: tuple[Quantity, Quantity], model: str = "") -> dict[str, Any]:
     document: dict[str, Any] = {}
     for bound, value in zip(("request", "limit"), pair):
@@ -63,7 +69,10 @@ class GPU(Record):
 
 
 class Resources(Record):
-    """A single value is both request and limit, and a pair is (request, limit)."""
+    """A single value is both request and limit, and a pair is (request, limit).
+
+    `config` names one of the server's configs, which gives all that is not stated here.
+    """
 
     def __init__(
         self,
@@ -74,6 +83,8 @@ class Resources(Record):
         shm: Quantity | None = None,
         *,
         auto_size: bool | None = None,
+        config: str | None = None,
+        config_option: str | None = None,
     ) -> None:
         self.cpu: Bounds | None = None if cpu is None else _bounds("cpu", cpu, "2 or '500m'")
         self.memory: Bounds | None = None if memory is None else _bounds("memory", memory, "'4Gi'")
@@ -83,9 +94,13 @@ class Resources(Record):
         self.disk: Quantity | None = None if disk is None else _quantity("disk", disk, "'50Gi'")
         self.shm: Quantity | None = None if shm is None else _quantity("shm", shm, "'auto'")
         self.auto_size = None if auto_size is None else switch("auto_size", auto_size)
+        self.config = _name("config", config, "'small'")
+        self.config_option = _name("config_option", config_option, "'sft/lora'")
 
-    def _document(self) -> dict[str, Any]:
-        document: dict[str, Any] = {"gpu": self.gpu or 0, "disk": self.disk, "shm": self.shm}
+    def _document(self, auto_size: bool) -> dict[str, Any]:
+        # The server would otherwise give it the GPU of an earlier run.
+        gpu = 0 if self.gpu is None and auto_size and not self.config else self.gpu
+        document: dict[str, Any] = {"gpu": gpu, "disk": self.disk, "shm": self.shm}
         if isinstance(self.gpu, GPU):
             document["gpu"] = self.gpu._document()
         elif isinstance(self.gpu, tuple):

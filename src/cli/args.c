@@ -51,6 +51,13 @@ static int read_tail(struct invocation *call, const char *value, struct error *e
     return text_to_count(value, &call->tail) ? 0 : error_invalid(err, "expected a whole number.");
 }
 
+static int read_no_configs_only(struct invocation *call, const char *value, struct error *err)
+{
+    (void)value, (void)err;
+    json_put(call->fields, "configs_only", json_false());
+    return 0;
+}
+
 static const struct option options[] = {
     {TAKES_FILES, "--filename", "-f", "FILE", "a file, a folder, or - for stdin; may be repeated",
      read_file},
@@ -103,6 +110,26 @@ static const struct option options[] = {
      "whose jobs go here without --project", .key = "default_for"},
     {TAKES_PROJECT_FIELDS, "--default-image", NULL, "IMAGE", "for jobs that name none",
      .key = "default_image"},
+    {TAKES_PROJECT_FIELDS, "--configs-only",
+     .help = "refuse resource values: jobs choose a --config", .key = "configs_only"},
+    {TAKES_PROJECT_FIELDS, "--no-configs-only", .help = "allow them again",
+     .read = read_no_configs_only},
+    {TAKES_PROJECT_FIELDS, "--default-config", NULL, "NAME", "for jobs that name none",
+     .key = "default_config"},
+    {TAKES_PROJECT_FIELDS, "--default-gpu", NULL, "AMOUNT", "for jobs that say nothing of a GPU",
+     .key = "default_gpu"},
+    {TAKES_PROJECT_FIELDS, "--default-cpu", NULL, "CORES", "the same for cores",
+     .key = "default_cpu"},
+    {TAKES_PROJECT_FIELDS, "--default-memory", NULL, "SIZE", "for host memory",
+     .key = "default_memory"},
+    {TAKES_PROJECT_FIELDS, "--default-disk", NULL, "SIZE", "and for scratch space",
+     .key = "default_disk"},
+    {TAKES_PROJECT_FIELDS, "--max-gpu", NULL, "GPUS",
+     "the most for one job, as a request or a limit", .key = "max_gpu"},
+    {TAKES_PROJECT_FIELDS, "--max-cpu", NULL, "CORES", "the same for cores", .key = "max_cpu"},
+    {TAKES_PROJECT_FIELDS, "--max-memory", NULL, "SIZE", "for host memory", .key = "max_memory"},
+    {TAKES_PROJECT_FIELDS, "--max-disk", NULL, "SIZE", "for scratch space", .key = "max_disk"},
+    {TAKES_PROJECT_FIELDS, "--max-nodes", NULL, "N", "and for --nodes", .key = "max_nodes"},
     {TAKES_CONSENT, "--yes", "-y", .help = "go ahead even if that puts running jobs at risk",
      SWITCH(yes)},
     {TAKES_OUTPUT, "--output", "-o", "json|yaml", "print for programs", read_format},
@@ -137,7 +164,8 @@ static bool takes_field(const struct command *command, const struct field *field
             ((command->options & TAKES_COMMAND) && text_equal(field->path, "env")) ||
             ((command->options & TAKES_PROJECT) && text_equal(field->path, "project")) ||
             ((command->options & TAKES_RESOURCES) &&
-             (text_after(field->path, "resources.") || field->changes_freely)));
+             (text_after(field->path, "resources.") || text_after(field->path, "config") ||
+              field->changes_freely)));
 }
 
 static bool offer(struct suggestion *suggestion, const char *name)
@@ -191,7 +219,8 @@ static int apply(struct invocation *call, struct flag flag, const char *value, s
         return field_set_text(flag.field, &call->spec, value, err);
     if (flag.option->read)
         return flag.option->read(call, value, err);
-    if (flag.option->key && (flag.option->adds || flag.option->taken_by == TAKES_PROJECT_FIELDS))
+    if (flag.option->key && value &&
+        (flag.option->adds || flag.option->taken_by == TAKES_PROJECT_FIELDS))
         add_field(call->fields, flag.option->key, value);
     else if (flag.option->key)
         json_put(call->fields, flag.option->key, value ? json_bytes(value) : json_true());

@@ -77,6 +77,7 @@ const struct command commands[] = {
     {"update", command_update, "NAME [flags]", "Change a job's resources, even as it runs",
      "A running job keeps running if its card has room. What you do not state stays as it is.",
      "gpuslice update bert --gpu-portion-request 0.5\n"
+     "gpuslice update bert --config large\n"
      "gpuslice update bert --gpu 2 --restart",
      TAKES_PROJECT | TAKES_RESOURCES | TAKES_OUTPUT, 1, 1},
     {"suspend", command_suspend, "NAME... [flags]",
@@ -145,6 +146,7 @@ const struct command commands[] = {
     {"project create", command_project_create, "NAME [flags]", "Make a project",
      "Its quota comes out of that of the project `default`. Others may borrow it while it is idle.",
      "gpuslice project create vision --gpu-quota 2.5 --gpu-limit 4 --members ann,ben\n"
+     "gpuslice project create class --gpu-quota 2 --configs-only --default-config small\n"
      "gpuslice project create nlp --gpu-quota 4 --weight 2 --default-image pytorch/pytorch",
      TAKES_PROJECT_FIELDS | TAKES_CONSENT | TAKES_OUTPUT, 1, 1},
     {"project list", command_project_list, "[flags]", "Show the projects", NULL,

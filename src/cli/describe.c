@@ -340,6 +340,8 @@ static void print_fields(const json_t *workload, const json_t *relatives)
     add_lineage(&table, workload, relatives);
     add(&table, "Owner", json_text_at(workload, "owner"));
     add(&table, "Project", json_text_at(workload, "project"));
+    add(&table, "Config", json_text_at(workload, "config"));
+    add(&table, "Config option", json_text_at(workload, "config_option"));
     add(&table, "Type", json_text_at(workload, "type"));
     add_priority(&table, workload);
     add_state(&table, workload);

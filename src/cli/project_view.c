@@ -46,6 +46,38 @@ static void add_users(struct table *table, const char *label, const json_t *user
     add_setting(table, label, names.length ? names.data : if_none);
 }
 
+/* `kind` is "default" or "max". */
+static void add_rules(struct table *table, const char *label, const json_t *project,
+                      const char *kind)
+{
+    static const struct {
+        const char *key, *flag;
+        struct word (*format)(int64_t);
+    } rules[] = {{"config", "--config"},
+                 {"gpu", "--gpu"},
+                 {"cpu_millis", "--cpu", quantity_format_cpu},
+                 {"memory_bytes", "--memory", quantity_format_bytes},
+                 {"disk_bytes", "--disk", quantity_format_bytes},
+                 {"nodes", "--nodes"}};
+    auto_buf struct buf flags = {0};
+
+    for (size_t i = 0; i < ARRAY_LEN(rules); i++) {
+        const json_t *value = json_at(project, word_format("%s_%s", kind, rules[i].key).text);
+
+        if (!value || json_is_null(value))
+            continue;
+        buf_join(&flags, " ", rules[i].flag);
+        buf_puts(&flags, " ");
+        if (json_is_string(value))
+            text_add_shell_word(&flags, json_string_value(value));
+        else if (rules[i].format)
+            buf_puts(&flags, rules[i].format(json_integer_value(value)).text);
+        else
+            buf_printf(&flags, "%.10g", json_number_value(value));
+    }
+    add_setting(table, label, buf_text(&flags));
+}
+
 static void print_users(const json_t *users)
 {
     struct table table = {0};
@@ -81,6 +113,10 @@ void project_print(const json_t *project)
                 max_priority < 0 ? "" : word_format("%" PRId64, max_priority).text);
     add_setting(&table, "Idle timeout", idle_ms < 0 ? "" : quantity_format_duration(idle_ms).text);
     add_setting(&table, "Default image", json_text_at(project, "default_image"));
+    add_setting(&table, "Resources",
+                json_flag_at(project, "configs_only") ? "from configs only" : "");
+    add_rules(&table, "Defaults", project, "default");
+    add_rules(&table, "Most for a job", project, "max");
     add_setting(&table, "Jobs",
                 word_format("%" PRId64 " running (%" PRId64 " above quota), %" PRId64 " waiting",
                             json_int_at(project, "workloads.running"),

@@ -168,8 +168,20 @@ bool submit_gets_an_image(struct client *client, const struct spec *spec)
     json_object_del(document, "after");
     json_put(document, "suffix", json_true());
     if (client_call(client, "POST", "workloads?dry_run=true", document, &workload, &err) < 0)
-        return text_equal(err.field, "image");
+        /* Of a config that is refused, that is the news, and it may have had an image. */
+        return text_equal(err.field, "image") || spec->config;
     return *json_text_at(workload, "image");
+}
+
+/* The server has to know which resources the user stated: the rest may come from a config, from
+ * the project's defaults or from --auto-size. */
+static int check_as_stated(struct spec *spec, enum spec_naming naming, struct error *err)
+{
+    auto_spec struct spec stated = spec_copy(spec);
+    int result = spec_check(spec, naming, err);
+
+    spec_swap_resources(spec, &stated);
+    return result;
 }
 
 /* Nothing of this machine means anything there, and its environment may hold secrets. */
@@ -188,7 +200,7 @@ static int prepare_for_remote(struct spec *spec, enum spec_naming naming, struct
                 spec->volumes.items[i]);
     if (spec->terminal.output && terminal && !strv_getenv(&spec->env, "TERM"))
         strv_setenv(&spec->env, "TERM", terminal);
-    return spec_check(spec, naming, err);
+    return check_as_stated(spec, naming, err);
 }
 
 static int prepare_for_here(struct invocation *call, struct spec *spec, const char *folder,
@@ -204,7 +216,7 @@ static int prepare_for_here(struct invocation *call, struct spec *spec, const ch
     for (size_t i = 0; i < spec->volumes.count; i++)
         if (!volume_is_claim(spec->volumes.items[i]))
             make_absolute(&spec->volumes.items[i], here);
-    if (spec_check(spec, naming, err) < 0 || check_volumes(spec, err) < 0)
+    if (check_as_stated(spec, naming, err) < 0 || check_volumes(spec, err) < 0)
         return error_result(err);
     if (on_host && spec->command.count &&
         check_command(spec, spec->working_dir ? spec->working_dir : here, err) < 0 &&
@@ -217,7 +229,6 @@ static int prepare_for_here(struct invocation *call, struct spec *spec, const ch
 int submit_prepare(struct invocation *call, struct spec *spec, const char *folder,
                    enum spec_naming naming, json_t **ret_document, struct error *err)
 {
-    bool gpu_unstated = spec->resources.gpu.count == UNSET;
     json_t *inherit = NULL;
 
     fill_in_variables(&spec->env);
@@ -228,9 +239,6 @@ int submit_prepare(struct invocation *call, struct spec *spec, const char *folde
                              : prepare_for_here(call, spec, folder, naming, &inherit, err)) < 0)
         return error_result(err);
     *ret_document = spec_to_json(spec);
-    /* To --auto-size, saying nothing of a GPU is not the same as asking for none. */
-    if (gpu_unstated && !spec->resources.gpu.count)
-        json_object_del(json_at(*ret_document, "resources.gpu"), "count");
     if (inherit)
         json_put(*ret_document, "inherit", inherit);
     return 0;

@@ -52,8 +52,8 @@ struct blobs *control_blobs(const struct control *control);
 int control_submit(struct control *control, const struct caller *caller, const json_t *document,
                    bool dry_run, json_t **ret_result, struct error *err);
 
-/* `document` has "resources", "priority" or both. A running workload keeps running if there is room
- * where it is. If not, that is an error, unless `restart` allows it to be queued again. */
+/* `document` has "resources", "config" or "priority". A running workload keeps running if there is
+ * room where it is. If not, that is an error, unless `restart` allows it to be queued again. */
 int control_update(struct control *control, int64_t id, const json_t *document, bool restart,
                    json_t **ret_workload, struct error *err);
 

@@ -115,6 +115,29 @@ int control_enter_project(const struct control *control, const struct caller *ca
 int control_check_priority(const struct control *control, const struct spec *spec,
                            struct error *err);
 
+/* policy.c. `stated` is the spec as it was read, and `spec` the checked one that is in its project.
+ * This gives it what its config and the project's defaults say, or refuses what was stated. */
+int control_give_resources(const struct control *control, const struct spec *stated,
+                           struct spec *spec, struct error *err);
+
+/* Refuses any resource value in `stated` if the project of `spec` takes configs only. */
+int control_check_stated(const struct control *control, const struct spec *spec,
+                         const struct spec *stated, struct error *err);
+bool control_takes_configs_only(const struct control *control, const struct spec *spec);
+
+/* Fills in what depends on the nodes, and refuses what could never run or is above a maximum. `had`
+ * is what a workload has so far, or NULL for new resources. */
+int control_admit_resources(const struct control *control, struct spec *spec,
+                            const struct resources *had, struct error *err);
+
+/* presets.c. Gives `spec` the resources of its config with those of `stated` laid over them, and
+ * the config's image and command unless `stated` has its own. */
+int presets_apply(const struct control *control, const struct spec *stated, struct spec *spec,
+                  struct error *err);
+
+/* A sentence that lists the configs on offer. */
+char *presets_offer(const struct control *control);
+
 /* tokens.c */
 int control_load_tokens(struct control *control, struct error *err);
 char *token_new_for_job(int64_t id);

@@ -19,11 +19,10 @@
 static bool admits(void *context, const struct spec *spec)
 {
     const struct control *control = context;
-    struct workload trial = {.spec = *spec};
+    struct spec trial = *spec;
     struct error ignored;
 
-    return sched_admit(&control->cluster, &trial.spec.resources, &ignored) == 0 &&
-           scheduler_admit(control->scheduler, &trial, &ignored) == 0;
+    return control_admit_resources(control, &trial, NULL, &ignored) == 0;
 }
 
 static struct site site_of(struct control *control)
@@ -280,8 +279,10 @@ static void pass_to_siblings(struct control *control, const struct workload *mem
 bool sizing_end_attempt(struct control *control, struct workload *workload,
                         const struct outcome *outcome)
 {
-    if (!workload->spec.auto_size || workload_is_stopping(workload) ||
-        outcome->kind != OUTCOME_EXITED || outcome->exit_code == 128 + SIGINT)
+    /* Its project may have come to take only configs since it was accepted. */
+    if (!workload->spec.auto_size || control_takes_configs_only(control, &workload->spec) ||
+        workload_is_stopping(workload) || outcome->kind != OUTCOME_EXITED ||
+        outcome->exit_code == 128 + SIGINT)
         return false;
 
     const char *reason = outcome_reason(outcome, workload);

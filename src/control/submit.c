@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "control/private.h"
 #include "model/inherited.h"
-#include "sched/sched.h"
 
 #include <inttypes.h>
 
@@ -46,7 +45,7 @@ static int admit(struct submission *submission, struct workload *workload, const
     if (spec_read(spec, document, workload_status_keys, err) < 0)
         return error_result(err);
 
-    bool gpu_refused = spec->resources.gpu.count == 0;
+    auto_spec struct spec stated = spec_copy(spec);
 
     if (spec_check(spec, SPEC_BY_PATH, err) < 0 ||
         task_join_parent(control, submission->caller, workload, err) < 0 ||
@@ -55,6 +54,7 @@ static int admit(struct submission *submission, struct workload *workload, const
     if (*ret_same_id)
         return 0;
     if (control_enter_project(control, submission->caller, spec, err) < 0 ||
+        control_give_resources(control, &stated, spec, err) < 0 ||
         spec_check_what_runs(spec, err) < 0 ||
         take_inherited(workload, submission->inherit, err) < 0)
         return error_result(err);
@@ -65,11 +65,9 @@ static int admit(struct submission *submission, struct workload *workload, const
     spec->resources.nodes = resources_nodes(&spec->resources);
     workload->series = xstrdup(spec->name ? spec->name : spec_default_name(spec).text);
     workload->simulated = cluster_is_simulated(&control->cluster);
-    if (sizing_at_submit(control, workload, gpu_refused, notes, err) < 0)
+    if (sizing_at_submit(control, workload, stated.resources.gpu.count == 0, notes, err) < 0 ||
+        control_admit_resources(control, spec, NULL, err) < 0)
         return error_result(err);
-    if (sched_admit(&control->cluster, &spec->resources, err) < 0 ||
-        scheduler_admit(control->scheduler, workload, err) < 0)
-        return error_blame(err, "resources");
     if (control->executor->calls->admit(control->executor, workload, err) < 0)
         return error_blame(err, "image");
     spec->gpu_request_type = UNSET;

@@ -5,14 +5,15 @@
 
 static int read_change(const json_t *document, struct spec *change, struct error *err)
 {
-    size_t n_known = json_at(document, "resources") != NULL;
+    size_t n_known = !!json_at(document, "resources") + !!json_at(document, "config") +
+                     !!json_at(document, "config_option");
 
     for (const struct field *field = spec_fields; field < spec_fields + spec_n_fields; field++)
         n_known += field->changes_freely && json_at(document, field->path);
     if (!n_known || json_object_size(document) != n_known)
-        return error_invalid(err,
-                             "an update has \"resources\", \"priority\", \"idle_timeout_ms\" or "
-                             "the alerts' thresholds, and nothing else.");
+        return error_invalid(
+            err, "an update has \"resources\", \"config\", \"priority\", \"idle_timeout_ms\" or "
+                 "the alerts' thresholds, and nothing else.");
     return spec_read(change, document, NULL, err);
 }
 
@@ -45,6 +46,48 @@ static int lay_over(const struct spec *spec, const struct spec *change, struct s
 
     take_free_changes(ret_spec, change);
     return result;
+}
+
+/* A config replaces the resources whole. The image and the command stay. */
+static int take_config(const struct control *control, const struct spec *spec,
+                       const struct spec *change, struct spec *ret_spec, struct error *err)
+{
+    auto_spec struct spec fresh = spec_copy(change);
+
+    *ret_spec = spec_copy(spec);
+    fresh.project = xstrdup(spec->project);
+    if (!fresh.config)
+        fresh.config = xstrdup(spec->config);
+    if (text_equal(fresh.config, SPEC_NO_CONFIG))
+        return error_invalid(err, "--config " SPEC_NO_CONFIG ": a job keeps the resources that it "
+                                  "has. Name another config, or the values to change.");
+    if (spec_check_resources(&fresh, err) < 0 ||
+        control_give_resources(control, change, &fresh, err) < 0)
+        return error_result(err);
+    if (change->resources.gpu.view == UNSET && spec->resources.gpu.view == GPU_VIEW_CARD)
+        fresh.resources.gpu.view = GPU_VIEW_CARD;
+    spec_swap_resources(ret_spec, &fresh);
+    replace_string(&ret_spec->config, take_ptr(&fresh.config));
+    replace_string(&ret_spec->config_option, take_ptr(&fresh.config_option));
+    take_free_changes(ret_spec, change);
+    return control_admit_resources(control, ret_spec, NULL, err);
+}
+
+static bool names_config(const struct spec *change)
+{
+    return change->config || change->config_option;
+}
+
+/* The result must be cleared even on failure. */
+static int changed_spec(const struct control *control, const struct spec *spec,
+                        const struct spec *change, bool resizes, struct spec *ret_spec,
+                        struct error *err)
+{
+    if (names_config(change))
+        return take_config(control, spec, change, ret_spec, err);
+    if (lay_over(spec, change, ret_spec, err) < 0)
+        return error_result(err);
+    return resizes ? control_admit_resources(control, ret_spec, &spec->resources, err) : 0;
 }
 
 /* Exchanges a running workload's bookings with `other`. Doing it twice undoes it. */
@@ -131,7 +174,8 @@ static void pass_to_members(struct control *control, const struct workload *arra
         if (workload_state_is_final(member->state))
             continue;
         take_free_changes(&member->spec, change);
-        if (!workload_is_placed(member) && lay_over(&member->spec, change, &changed, &ignored) == 0)
+        if (!workload_is_placed(member) &&
+            changed_spec(control, &member->spec, change, false, &changed, &ignored) == 0)
             spec_swap(&member->spec, &changed);
         live_mark_changed(control, members.first[i]);
     }
@@ -141,6 +185,21 @@ static bool same_mounts(const struct resources *a, const struct resources *b)
 {
     return a->disk_bytes == b->disk_bytes && a->shm_bytes == b->shm_bytes &&
            a->shm_auto == b->shm_auto;
+}
+
+static bool same_lists(const struct strv *a, const struct strv *b)
+{
+    for (size_t i = 0; i < a->count; i++)
+        if (!strv_contains(b, a->items[i]))
+            return false;
+    return a->count == b->count;
+}
+
+static bool same_nodes(const struct resources *a, const struct resources *b)
+{
+    return resources_nodes(a) == resources_nodes(b) &&
+           same_lists(&a->node_selectors, &b->node_selectors) &&
+           same_lists(&a->tolerations, &b->tolerations) && same_lists(&a->extended, &b->extended);
 }
 
 /* `before` is NULL if its resources are not what changes. */
@@ -156,6 +215,8 @@ static int apply(struct control *control, struct live *live, const struct resour
         workload->task.full.n_members
             ? error_refuse(err, EBUSY,
                            "it has given back what it asked for, to wait for its tasks.")
+        : !same_nodes(before, &workload->spec.resources)
+            ? error_refuse(err, EBUSY, "it would need other nodes or devices.")
         : same_mounts(before, &workload->spec.resources)
             ? resize_in_place(control, live, err)
             : error_refuse(err, EBUSY, "its scratch space and /dev/shm are made at its start.");
@@ -174,7 +235,6 @@ int control_update(struct control *control, int64_t id, const json_t *document, 
                    json_t **ret_workload, struct error *err)
 {
     auto_spec struct spec change = spec_empty(), other = spec_empty();
-    bool resizes = json_at(document, "resources");
 
     control_refresh(control);
 
@@ -183,11 +243,13 @@ int control_update(struct control *control, int64_t id, const json_t *document, 
     if (!live || workload_state_is_final(live->workload->state) || live->workload->cancel_requested)
         return error_refuse(err, EBUSY, "it has finished, or is being cancelled. Submit it again.");
     if (read_change(document, &change, err) < 0 ||
-        lay_over(&live->workload->spec, &change, &other, err) < 0 ||
-        (change.priority != UNSET && control_check_priority(control, &other, err) < 0) ||
-        (resizes &&
-         (sched_admit(&control->cluster, &other.resources, err) < 0 ||
-          scheduler_admit(control->scheduler, &(struct workload){.spec = other}, err) < 0)))
+        control_check_stated(control, &live->workload->spec, &change, err) < 0)
+        return error_result(err);
+
+    bool resizes = json_at(document, "resources") || names_config(&change);
+
+    if (changed_spec(control, &live->workload->spec, &change, resizes, &other, err) < 0 ||
+        (change.priority != UNSET && control_check_priority(control, &other, err) < 0))
         return error_result(err);
     spec_swap(&live->workload->spec, &other);
     pass_to_members(control, live->workload, &change);

@@ -10,6 +10,10 @@ const struct field spec_fields[] = {
     {"name", FIELD_TEXT, AT(name)},
     {"command", FIELD_LIST, AT(command)},
 
+    {"config", FIELD_TEXT, AT(config), "--config", "NAME",
+     "take its resources from a config (see: gpuslice config list)"},
+    {"config_option", FIELD_TEXT, AT(config_option), "--config-option", "OPTION",
+     "which of that config's training options: lora, sft/all_weights"},
     {"resources.gpu", FIELD_GPU, AT(resources.gpu), "--gpu", "AMOUNT",
      "2, 0.25, 25%, 8Gi, A100:2, \"A100 80G:4\" or A100:0.5",
      .aliases = {"-g", "--gpu-request", "--mig-profile"}, .input_only = true},
@@ -345,4 +349,41 @@ struct word field_mention(const struct spec *spec, const void *slot, enum spec_n
     if (!field_is_number(field))
         return word_format("%s", name);
     return word_format("%s %s", name, field_format_number(field, *(const int64_t *)slot).text);
+}
+
+bool field_is_stated(const struct field *field, const struct spec *spec)
+{
+    const void *slot = field_slot(field, spec);
+
+    switch (field->kind) {
+    case FIELD_GPU:
+        return false;
+    case FIELD_SWITCH:
+        return *(const bool *)slot;
+    case FIELD_TEXT:
+        return *(char *const *)slot;
+    case FIELD_LIST:
+        return ((const struct strv *)slot)->count;
+    default:
+        return *(const int64_t *)slot != UNSET;
+    }
+}
+
+void field_lay_over(const struct field *field, struct spec *to, const struct spec *from)
+{
+    void *slot = field_slot(field, to);
+    const void *source = field_slot(field, from);
+    const struct strv *list = source;
+
+    if (field->kind == FIELD_SWITCH)
+        *(bool *)slot = true;
+    else if (field->kind == FIELD_TEXT)
+        replace_string(slot, xstrdup(*(char *const *)source));
+    else if (field_is_number(field))
+        *(int64_t *)slot = *(const int64_t *)source;
+    for (size_t i = 0; field->kind == FIELD_LIST && i < list->count; i++)
+        if (slot == &to->env && strchr(list->items[i], '='))
+            strv_putenv(slot, list->items[i]);
+        else
+            strv_add(slot, list->items[i]);
 }

@@ -49,6 +49,18 @@ static inline bool field_is_number(const struct field *field)
     return field->kind >= FIELD_COUNT;
 }
 
+/* Whether it is stored in struct resources. */
+static inline bool field_is_resource(const struct field *field)
+{
+    return field->offset >= offsetof(struct spec, resources) &&
+           field->offset < offsetof(struct spec, resources) + sizeof(struct resources);
+}
+
+bool field_is_stated(const struct field *field, const struct spec *spec);
+
+/* Copies a field that `from` states. A list is added to. */
+void field_lay_over(const struct field *field, struct spec *to, const struct spec *from);
+
 /* Sets a field as its flag would. The message leaves naming the input to the caller. */
 int field_set_text(const struct field *field, struct spec *spec, const char *text,
                    struct error *err);

@@ -11,6 +11,20 @@
 /* For the GPU, CPU and memory in turn. A key may leave out its unit, and then takes text. */
 static const char *const units[] = {"", "_millis", "_bytes"};
 
+static const struct policy_amount {
+    const char *key;
+    enum resource unit;
+    size_t offset;
+} policy_amounts[] = {
+    {"default_cpu", RESOURCE_CPU, offsetof(struct policy, default_cpu_millis)},
+    {"default_memory", RESOURCE_MEMORY, offsetof(struct policy, default_memory_bytes)},
+    {"default_disk", RESOURCE_MEMORY, offsetof(struct policy, default_disk_bytes)},
+    {"max_gpu", RESOURCE_GPU, offsetof(struct policy, max.of[RESOURCE_GPU])},
+    {"max_cpu", RESOURCE_CPU, offsetof(struct policy, max.of[RESOURCE_CPU])},
+    {"max_memory", RESOURCE_MEMORY, offsetof(struct policy, max.of[RESOURCE_MEMORY])},
+    {"max_disk", RESOURCE_MEMORY, offsetof(struct policy, max_disk_bytes)},
+};
+
 /* What the server adds when it shows a project. */
 static const char *const status_keys[] = {"quota", "use",       "fair_share", "borrowed", "waiting",
                                           "users", "workloads", "warnings",   "exposed"};
@@ -21,7 +35,8 @@ struct project project_empty(void)
                             .limit = {{UNSET, UNSET, UNSET}},
                             .weight = PROJECT_WEIGHT_ONE,
                             .max_priority = UNSET,
-                            .idle_timeout_ms = UNSET};
+                            .idle_timeout_ms = UNSET,
+                            .policy = policy_empty()};
 }
 
 static bool takes_back(const json_t *value)
@@ -137,6 +152,35 @@ static int read_users(struct strv *users, int sign, const json_t *value, struct 
     return 0;
 }
 
+static int read_switch(const json_t *value, bool *slot, struct error *err)
+{
+    auto_free char *text = text_of(value);
+
+    *slot = text_equal(text, "true");
+    return *slot || takes_back(value) || text_equal(text, "false")
+               ? 0
+               : error_invalid(err, "expected true or false.");
+}
+
+static int read_text(const json_t *value, char **slot, struct error *err)
+{
+    replace_string(slot, takes_back(value) ? NULL : text_of(value));
+    return json_is_null(value) || json_is_string(value) || json_is_number(value)
+               ? 0
+               : error_invalid(err, "expected a string.");
+}
+
+static int read_max_nodes(const json_t *value, int64_t *slot, struct error *err)
+{
+    auto_free char *text = text_of(value);
+
+    *slot = UNSET;
+    if (!takes_back(value) &&
+        (!text_to_count(text, slot) || !*slot || *slot > MAX_NODES_PER_WORKLOAD))
+        return error_invalid(err, "expected a number from 1 to %d.", MAX_NODES_PER_WORKLOAD);
+    return 0;
+}
+
 static int refuse_key(const char *key, struct error *err)
 {
     struct project empty = project_empty();
@@ -151,6 +195,28 @@ static int refuse_key(const char *key, struct error *err)
         return error_invalid(err, "a project has no such field. Did you mean \"%s\"?",
                              suggestion.best);
     return error_invalid(err, "a project has no such field.");
+}
+
+static int read_policy_key(struct policy *policy, const char *key, const json_t *value,
+                           struct error *err)
+{
+    for (size_t i = 0; i < ARRAY_LEN(policy_amounts); i++) {
+        const struct policy_amount *amount = &policy_amounts[i];
+        const char *unit = text_after(key, amount->key);
+
+        if (unit && (!*unit || text_equal(unit, units[amount->unit])))
+            return read_amount(amount->unit, *unit, value,
+                               (int64_t *)((char *)policy + amount->offset), err);
+    }
+    if (text_equal(key, "configs_only"))
+        return read_switch(value, &policy->configs_only, err);
+    if (text_equal(key, "default_config"))
+        return read_text(value, &policy->default_config, err);
+    if (text_equal(key, "default_gpu"))
+        return read_text(value, &policy->default_gpu, err);
+    if (text_equal(key, "max_nodes"))
+        return read_max_nodes(value, &policy->max_nodes, err);
+    return refuse_key(key, err);
 }
 
 static int read_key(struct project *project, const char *key, const json_t *value,
@@ -183,7 +249,7 @@ static int read_key(struct project *project, const char *key, const json_t *valu
     if (text_equal(key, "members") || text_equal(key, "add_members") ||
         text_equal(key, "remove_members"))
         return read_users(&project->members, (*key == 'a') - (*key == 'r'), value, err);
-    return refuse_key(key, err);
+    return read_policy_key(&project->policy, key, value, err);
 }
 
 static int check(const struct project *project, struct error *err)
@@ -206,7 +272,7 @@ static int check(const struct project *project, struct error *err)
             return error_invalid(err,
                                  "the project is the default of %s, who must then be a member.",
                                  project->default_for.items[i]);
-    return 0;
+    return policy_check(&project->policy, err);
 }
 
 int project_read(struct project *project, const json_t *document, struct error *err)
@@ -232,6 +298,21 @@ int project_read(struct project *project, const json_t *document, struct error *
     return check(project, err);
 }
 
+static void add_policy(json_t *document, const struct policy *policy)
+{
+    json_put(document, "configs_only", json_boolean(policy->configs_only));
+    json_put(document, "default_config", json_text(policy->default_config));
+    json_put(document, "default_gpu", json_text(policy->default_gpu));
+    for (size_t i = 0; i < ARRAY_LEN(policy_amounts); i++) {
+        const struct policy_amount *amount = &policy_amounts[i];
+        const int64_t *slot = (const int64_t *)((const char *)policy + amount->offset);
+
+        json_put(document, word_format("%s%s", amount->key, units[amount->unit]).text,
+                 amount_to_json(amount->unit, *slot));
+    }
+    json_put(document, "max_nodes", json_optional(policy->max_nodes));
+}
+
 json_t *project_to_json(const struct project *project)
 {
     json_t *document = json_pack("{so}", "name", json_text(project->name));
@@ -248,6 +329,7 @@ json_t *project_to_json(const struct project *project)
     json_put(document, "members", json_from_strv(&project->members));
     json_put(document, "default_for", json_from_strv(&project->default_for));
     json_put(document, "default_image", json_text(project->default_image));
+    add_policy(document, &project->policy);
     return document;
 }
 
@@ -257,6 +339,8 @@ struct project project_copy(const struct project *project)
 
     copy.name = xstrdup(project->name);
     copy.default_image = xstrdup(project->default_image);
+    copy.policy.default_config = xstrdup(project->policy.default_config);
+    copy.policy.default_gpu = xstrdup(project->policy.default_gpu);
     copy.members = strv_copy(&project->members);
     copy.default_for = strv_copy(&project->default_for);
     return copy;
@@ -266,6 +350,8 @@ void project_clear(struct project *project)
 {
     replace_string(&project->name, NULL);
     replace_string(&project->default_image, NULL);
+    replace_string(&project->policy.default_config, NULL);
+    replace_string(&project->policy.default_gpu, NULL);
     strv_clear(&project->members);
     strv_clear(&project->default_for);
 }

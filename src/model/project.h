@@ -1,7 +1,7 @@
 /* A project: what a group of workloads has in common, and what they may have together. */
 #pragma once
 
-#include "model/amounts.h"
+#include "model/policy.h"
 
 #define PROJECT_WEIGHT_ONE 1000
 
@@ -13,6 +13,7 @@ struct project {
     int64_t weight;
     int64_t max_priority;
     int64_t idle_timeout_ms;
+    struct policy policy;
     struct strv members;     /* none for everybody */
     struct strv default_for; /* users whose workloads go here unless they say otherwise */
 };

@@ -91,19 +91,28 @@ static void lay_gpu_over(struct gpu_request *gpu, const struct gpu_request *chan
     lay_over(&gpu->memory_bytes, change->memory_bytes);
 }
 
+void resources_lay_over(struct resources *resources, const struct resources *change)
+{
+    if (change->disk_bytes != UNSET)
+        resources->disk_bytes = change->disk_bytes;
+    if (resources_want_shm(change)) {
+        resources->shm_bytes = change->shm_bytes;
+        resources->shm_auto = change->shm_auto;
+    }
+    lay_over(&resources->cpu_millis, change->cpu_millis);
+    lay_over(&resources->memory_bytes, change->memory_bytes);
+    lay_gpu_over(&resources->gpu, &change->gpu);
+    if (change->extended.count) {
+        strv_clear(&resources->extended);
+        resources->extended = strv_copy(&change->extended);
+    }
+}
+
 int spec_with_resources(const struct spec *spec, const struct resources *change,
                         struct spec *ret_spec, struct error *err)
 {
     *ret_spec = spec_copy(spec);
-    if (change->disk_bytes != UNSET)
-        ret_spec->resources.disk_bytes = change->disk_bytes;
-    if (resources_want_shm(change)) {
-        ret_spec->resources.shm_bytes = change->shm_bytes;
-        ret_spec->resources.shm_auto = change->shm_auto;
-    }
-    lay_over(&ret_spec->resources.cpu_millis, change->cpu_millis);
-    lay_over(&ret_spec->resources.memory_bytes, change->memory_bytes);
-    lay_gpu_over(&ret_spec->resources.gpu, &change->gpu);
+    resources_lay_over(&ret_spec->resources, change);
     return spec_check_resources(ret_spec, err);
 }
 

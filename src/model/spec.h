@@ -20,6 +20,9 @@
 /* As an image: run on the host, even in a project that has a default image. */
 #define SPEC_NO_IMAGE "none"
 
+/* As a config: do without the project's default one. */
+#define SPEC_NO_CONFIG "none"
+
 enum workload_type {
     TYPE_TRAINING,
     TYPE_WORKSPACE,
@@ -72,6 +75,9 @@ struct spec {
     char *array;
     int64_t grace_period_ms;
     int64_t reclaim_signal;
+    /* What its resources were taken from. A name may hold a slash, so the option stands apart:
+     * "TRAINING_TYPE/FINETUNING_TYPE", either of the two, or NULL for the config's first. */
+    char *config, *config_option;
     struct resources resources;
     int64_t gpu_request_type; /* only checked against the rest */
     struct terminal terminal;
@@ -118,6 +124,14 @@ static inline void spec_swap(struct spec *a, struct spec *b)
     *b = held;
 }
 
+static inline void spec_swap_resources(struct spec *a, struct spec *b)
+{
+    struct resources held = a->resources;
+
+    a->resources = b->resources;
+    b->resources = held;
+}
+
 /* Whether it may run only within its project's quota. */
 static inline bool spec_needs_quota(const struct spec *spec)
 {
@@ -135,7 +149,10 @@ static inline const char *spec_listen_address(const struct spec *spec)
 int spec_read(struct spec *spec, const json_t *document, const char *const *other_keys,
               struct error *err);
 
-/* Lays the resources that `change` states over a copy of `spec`, and checks the result. The copy
+/* Changes the amounts that `change` states. A GPU request of another kind replaces the old. */
+void resources_lay_over(struct resources *resources, const struct resources *change);
+
+/* Does that to a copy of `spec`, and checks the result. The copy
  * must be cleared even on failure. */
 int spec_with_resources(const struct spec *spec, const struct resources *change,
                         struct spec *ret_spec, struct error *err);

@@ -106,6 +106,9 @@ bool scheduler_fits_beside(const struct scheduler *scheduler, const struct ticke
 bool scheduler_has_room_beside(const struct scheduler *scheduler, const struct ticket *ticket,
                                struct member more, struct stayers stayers);
 
+/* The most GPUs that a request, up to its limit, can come to on a node. */
+int64_t scheduler_most_gpus(const struct scheduler *scheduler, const struct gpu_request *request);
+
 /* Refuses a workload that its project would never let run. */
 int scheduler_admit(struct scheduler *scheduler, const struct workload *workload,
                     struct error *err);

@@ -183,6 +183,15 @@ def test_growth_stops_at_the_ceiling(gs, project, flags, last_mib):
     assert workload["gpus"][0]["limit_mib"] == last_mib
 
 
+def test_growth_and_advice_stop_at_the_most_for_a_job(gs):
+    gs("project", "update", "default", "--max-gpu", "0.3")
+    command = takes_in_turn("2500 8500 39000")
+    gs("run", "endless", "--gpu", "0.05", "--auto-size", "--", *command, status=1)
+    assert "--auto-size has reached its ceiling" in gs.show("endless")["message"]
+    assert gs.show("endless")["gpus"][0]["limit_mib"] <= 0.3 * 40443
+    assert gpu_of(gs.json("advise", "endless"))["portion_request"] == 0.3
+
+
 def test_host_memory_grows_too(gs):
     gs("run", "host", "--memory-limit", "32Mi", "--auto-size", "--", *fills(100))
     assert reasons(gs, "host") == ["OOMKilled", "OOMKilled", ""]

@@ -7,7 +7,8 @@
 #define HALF_LIFE_MS (6 * 3600000.0)
 
 /* A size is charged as on the smallest card that could take it, so it never comes to more. */
-static int64_t largest_part(const struct cluster *cluster, const struct gpu_request *request)
+static int64_t largest_part(const struct cluster *cluster, const struct gpu_request *request,
+                            bool with_loan)
 {
     int64_t largest = 0, last_mib = 0;
 
@@ -23,6 +24,8 @@ static int64_t largest_part(const struct cluster *cluster, const struct gpu_requ
 
             struct booking booking = fit_booking(gpu, request);
 
+            if (with_loan)
+                booking.request_mib = booking.limit_mib;
             largest = max_i64(largest, booking_share(&booking, request));
             last_mib = gpu->usable_mib;
         }
@@ -30,15 +33,24 @@ static int64_t largest_part(const struct cluster *cluster, const struct gpu_requ
     return largest;
 }
 
+int64_t scheduler_most_gpus(const struct scheduler *scheduler, const struct gpu_request *request)
+{
+    struct gpu_request most = *request;
+
+    most.portion.request = bounds_ceiling(request->portion);
+    return largest_part(scheduler->cluster, &most, true) * max_i64(0, request->count);
+}
+
 struct amounts charge_of_request(const struct cluster *cluster, const struct resources *resources)
 {
     struct amounts all = {0};
 
-    amounts_add(&all,
-                (struct amounts){{largest_part(cluster, &resources->gpu) * resources->gpu.count,
-                                  max_i64(0, resources->cpu_millis.request),
-                                  max_i64(0, resources->memory_bytes.request)}},
-                resources_nodes(resources));
+    amounts_add(
+        &all,
+        (struct amounts){{largest_part(cluster, &resources->gpu, false) * resources->gpu.count,
+                          max_i64(0, resources->cpu_millis.request),
+                          max_i64(0, resources->memory_bytes.request)}},
+        resources_nodes(resources));
     return all;
 }
 
