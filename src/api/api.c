@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #define PREFIX "/api/v1/"
+#define NEMO "/v1/customization/"
 #define MAX_HEADER_BYTES (64 * 1024)
 #define MAX_BODY_BYTES (16 * MIB)
 
@@ -20,13 +21,14 @@ enum access {
         1 << 2 /* with their own tokens, and for a workload only if it is they or a descendant */
 };
 
-/* "*" stands for a name. The routes of one workload also take "project". */
+/* A path is under PREFIX unless it starts with NEMO. "*" stands for a name, and two of them for
+ * NAMESPACE/NAME. The routes of one workload also take "project". */
 static const struct route {
     unsigned access;
     enum evhttp_cmd_type method;
     const char *path;
     route_handler *handle;
-    const char *parameters[9];
+    const char *parameters[16];
 } routes[] = {
     {ANYONE,
      EVHTTP_REQ_GET,
@@ -113,7 +115,7 @@ static bool names_workload(const struct route *route)
     return text_after(route->path, "workloads/*");
 }
 
-/* Copies what stands for "*" to `reference`. */
+/* Copies what stands for each "*" to `reference`, with "/" between. */
 static bool path_matches(const char *pattern, const char *path, struct buf *reference)
 {
     buf_clear(reference);
@@ -123,7 +125,7 @@ static bool path_matches(const char *pattern, const char *path, struct buf *refe
         if (length == 0)
             return false;
         if (*pattern == '*')
-            buf_add(reference, path, length);
+            buf_printf(reference, "%s%.*s", reference->length ? "/" : "", (int)length, path);
         path += length;
     }
     return !*path || text_equal(path, "/");
@@ -182,7 +184,7 @@ static int serve(struct request *request, const struct route *route, const char 
          (names_workload(route) && request->caller.job_id)) &&
         control_check_access(control, &request->caller, request->id, err) < 0)
         return error_result(err);
-    return audit_handle(request, route->path, route->handle, err);
+    return audit_handle(request, text_after(route->path, NEMO) ?: route->path, route->handle, err);
 }
 
 static int dispatch(struct request *request, struct error *err)
@@ -194,6 +196,10 @@ static int dispatch(struct request *request, struct error *err)
     /* Where Prometheus looks unless it is told otherwise. */
     if (text_equal(full_path, "/metrics"))
         path = "metrics";
+    if (full_path && text_after(full_path, NEMO))
+        path = full_path;
+    else if (path && *path == '/')
+        path = NULL;
     for (const struct route *route = routes; path && route < routes + ARRAY_LEN(routes); route++) {
         if (!path_matches(route->path, path, &reference))
             continue;
