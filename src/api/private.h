@@ -76,6 +76,9 @@ route_handler route_submit, route_list, route_show, route_update, route_cancel, 
 route_handler route_list_projects, route_show_project, route_save_project, route_delete_project,
     route_change_node;
 
+/* catalog.c, for both targets and configs */
+route_handler route_list_entries, route_show_entry, route_save_entry, route_delete_entry;
+
 /* blobs.c */
 route_handler route_put_blob, route_get_blob;
 

@@ -257,7 +257,7 @@ int control_new(struct event_base *loop, struct store *store, const struct home 
     if (store_last_id(store, &control->last_id, err) < 0 ||
         control_load_settings(control, err) < 0 || control_load_projects(control, err) < 0 ||
         control_load_nodes(control, err) < 0 || control_load_tokens(control, err) < 0 ||
-        load_unfinished(control, err) < 0) {
+        control_load_catalog(control, err) < 0 || load_unfinished(control, err) < 0) {
         control_free(control);
         return error_result(err);
     }
@@ -277,6 +277,8 @@ void control_free(struct control *control)
     json_decref(control->excluded_gpus);
     json_decref(control->tokens);
     json_decref(control->guests);
+    json_decref(control->catalog[CATALOG_TARGET]);
+    json_decref(control->catalog[CATALOG_CONFIG]);
     json_decref(control->node_marks);
     json_decref(control->n_ended);
     scheduler_free(control->scheduler);

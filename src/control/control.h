@@ -5,6 +5,7 @@
 #include "base/home.h"
 #include "control/blobs/blobs.h"
 #include "executor/executor.h"
+#include "model/catalog/catalog.h"
 #include "store/store.h"
 
 #include <event2/event.h>
@@ -83,6 +84,27 @@ json_t *control_list_projects(const struct control *control);
  * result is the node, with the workloads that are "exposed" by being stopped for a taint. */
 int control_change_node(struct control *control, const struct change_request *request,
                         json_t **ret_node, struct error *err);
+
+/* Without a name, the document makes a new target or config. With one it changes that, or
+ * `replaces` it whole: the name is then NAMESPACE/NAME, and need not exist. */
+struct catalog_change {
+    enum catalog_kind kind;
+    const char *name;
+    const json_t *document;
+    bool replaces, dry_run;
+    bool created, changed; /* set by control_change_entry */
+};
+
+int control_change_entry(struct control *control, struct catalog_change *change, json_t **ret_entry,
+                         struct error *err);
+int control_delete_entry(struct control *control, enum catalog_kind kind, const char *reference,
+                         json_t **ret_receipt, struct error *err);
+int control_show_entry(const struct control *control, enum catalog_kind kind, const char *reference,
+                       json_t **ret_entry, struct error *err);
+
+/* The list leaves out "runnable" and "reason", which judging adds to a config and its options. */
+json_t *control_list_entries(const struct control *control, enum catalog_kind kind);
+void control_judge_config(const struct control *control, json_t *shown);
 
 /* These act on all of an array's members, and do nothing where there is nothing to do. */
 int control_cancel(struct control *control, int64_t id, struct error *err);

@@ -46,7 +46,8 @@ struct control {
     bool shared;              /* it is a system server */
     struct project *projects; /* by name */
     size_t n_projects;
-    json_t *n_ended; /* since the server started, by project and state; or NULL */
+    json_t *catalog[N_CATALOG_KINDS]; /* by NAMESPACE/NAME */
+    json_t *n_ended;                  /* since the server started, by project and state; or NULL */
 
     struct live **live; /* by rising id */
     size_t n_live;
@@ -137,6 +138,19 @@ int presets_apply(const struct control *control, const struct spec *stated, stru
 
 /* A sentence that lists the configs on offer. */
 char *presets_offer(const struct control *control);
+
+
+/* catalog.c. `reference` is NAMESPACE/NAME, or a NAME that is in the default namespace or in only
+ * one. Entries are borrowed until the catalog changes. */
+int control_load_catalog(struct control *control, struct error *err);
+int control_find_entry(const struct control *control, enum catalog_kind kind, const char *reference,
+                       const json_t **ret_entry, struct error *err);
+const json_t *control_target_of(const struct control *control, const json_t *config); /* or NULL */
+
+/* config_find_option and config_to_spec in one. It also refuses a target that is disabled. */
+int control_config_to_spec(const struct control *control, const json_t *config,
+                           const char *training_type, const char *finetuning_type,
+                           struct spec *spec, struct error *err);
 
 /* tokens.c */
 int control_load_tokens(struct control *control, struct error *err);

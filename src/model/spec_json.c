@@ -54,7 +54,7 @@ static int read_whole_number(const struct field *field, struct spec *spec, const
                          unit_suffix(field));
 }
 
-static int read_switch(bool *slot, const json_t *value, struct error *err)
+int spec_read_switch(bool *slot, const json_t *value, struct error *err)
 {
     static const char *const words[] = {"false", "true", "no", "yes", "off", "on"};
     const char *text =
@@ -109,7 +109,7 @@ int spec_key_read(struct spec_key key, struct spec *spec, const json_t *value, s
         return read_text(field_at(spec, &spec->shell_line), spec, value, err);
     switch (field->kind) {
     case FIELD_SWITCH:
-        return read_switch(field_slot(field, spec), value, err);
+        return spec_read_switch(field_slot(field, spec), value, err);
     case FIELD_LIST:
         return read_list(field_slot(field, spec), value, err);
     case FIELD_TEXT:

@@ -16,6 +16,9 @@ bool spec_key_find(const char *parent, const char *name, struct spec_key *ret_ke
 /* For any value but null, and a group's object. The message leaves naming the key to the caller. */
 int spec_key_read(struct spec_key key, struct spec *spec, const json_t *value, struct error *err);
 
+/* Also "yes", "off" and the like. */
+int spec_read_switch(bool *slot, const json_t *value, struct error *err);
+
 /* Adds the names of the keys in `parent`. */
 void spec_key_list(const char *parent, struct strv *names);
 

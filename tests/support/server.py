@@ -151,10 +151,10 @@ class Gpuslice:
         kill(self.server_pid())
 
     def request(self, method, path, body=None, **headers):
-        """Returns the response, with its content in `.body`."""
+        """Returns the response, with its content in `.body`. A path may start with a slash."""
         connection = Connection(self.home)
         data = body if body is None or isinstance(body, bytes) else json.dumps(body)
-        connection.request(method, f"/api/v1/{path}", data, headers)
+        connection.request(method, path if path[:1] == "/" else f"/api/v1/{path}", data, headers)
         response = connection.getresponse()
         response.body = response.read()
         connection.close()

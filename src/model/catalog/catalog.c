@@ -1,0 +1,34 @@
+#include "model/catalog/private.h"
+
+char *catalog_key(const json_t *entry)
+{
+    return xasprintf("%s/%s", json_text_at(entry, "namespace"), json_text_at(entry, "name"));
+}
+
+static int keep_name(const json_t *old, const json_t *entry, const char *key, struct error *err)
+{
+    if (!old || json_equal(json_at(old, key), json_at(entry, key)))
+        return 0;
+    error_set(err, true, EINVAL, "this cannot be changed. Create another, and delete this one.");
+    return keys_blame(err, key);
+}
+
+int catalog_read(enum catalog_kind kind, const json_t *old, const json_t *document,
+                 json_t **ret_entry, struct error *err)
+{
+    auto_json json_t *entry = old ? json_deep_copy(old) : json_object();
+
+    if (!json_is_object(document))
+        return error_invalid(err, "a %s must be a JSON object.", catalog_kind_name(kind));
+    if ((kind == CATALOG_TARGET ? target_change : config_change)(entry, document, err) < 0)
+        return keys_explain(err);
+    if (!json_at(entry, "namespace"))
+        json_put(entry, "namespace", json_string(CATALOG_DEFAULT_NAMESPACE));
+    if (keep_name(old, entry, "name", err) < 0 || keep_name(old, entry, "namespace", err) < 0)
+        return keys_explain(err);
+    if (json_dumpb(entry, NULL, 0, JSON_COMPACT) > (size_t)CATALOG_MAX_ENTRY_BYTES)
+        return error_refuse(err, EFBIG, "a %s has at most %d KiB of JSON.", catalog_kind_name(kind),
+                            CATALOG_MAX_ENTRY_BYTES / 1024);
+    *ret_entry = take_ptr(&entry);
+    return 0;
+}
