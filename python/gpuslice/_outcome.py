@@ -12,6 +12,7 @@ _BY_REASON: dict[str, type[errors.BaseRuntimeError]] = {
     "OOMKilled": errors.OOMError,
     "GPUOutOfMemory": errors.OOMError,
     "GPULimitExceeded": errors.OOMError,
+    "DiskLimitExceeded": errors.TaskFailedError,
     "Timeout": errors.TaskTimeoutError,
     "Deadlock": errors.DeadlockError,
 }

@@ -164,3 +164,22 @@ def test_a_forgotten_await_is_named(project):
     """
     said = project.run(text, "print(raised(flyte.run(main).result))")
     assert "arguments of e.child" in said and "never awaited" in said
+
+
+def test_a_full_disk_is_named_whether_or_not_the_task_raises(project):
+    text = """
+        import signal
+
+        @env.clone_with("small", resources=flyte.Resources(disk="10Mi")).task
+        def fill():
+            told = []
+            signal.signal(signal.SIGTERM, lambda *_: told.append(True))
+            with open(os.environ["GPUSLICE_SCRATCH"] + "/big", "wb") as file:
+                file.write(bytes(11 << 20))
+            while not told:
+                time.sleep(0.01)
+            raise OSError("no room")
+    """
+    main = "error = raised(flyte.run(fill).result); print(error.reason, repr(error))"
+    printed = project.run(text, main)
+    assert printed.startswith("DiskLimitExceeded TaskFailedError(") and 'disk="20Mi"' in printed
