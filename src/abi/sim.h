@@ -24,7 +24,8 @@
 #define SIM_DEFAULT_DIR "/run/simulated-gpus"
 
 /* Names a folder of device files, nvidia0 and so on. As with the real driver, a card whose file the
- * devices controller forbids does not exist for the process, and the others are numbered from 0. */
+ * devices controller forbids does not exist for the process, and the others are numbered from 0.
+ * A file named by the UUID of a MIG instance guards that instance likewise. */
 #define SIM_DEVICES_ENV "GPUSLICE_SIM_DEVICES"
 #define SIM_DEVICES_FOLDER "dev"
 #define SIM_DEVICE_FILE "nvidia%u" /* by its minor, which here is its line in SIM_CARDS_FILE */

@@ -8,6 +8,7 @@ import pytest
 from support import eventually
 from support.cluster import BUSYBOX, CONTROL_ADDRESS
 
+PLAIN = {"runtimeClassName": None}
 LIST_CARDS = """python -c '
 import pynvml as nvml
 nvml.nvmlInit()
@@ -19,7 +20,7 @@ class Pods:
     def __init__(self, cluster, namespace):
         self.cluster, self.namespace = cluster, namespace
 
-    def start(self, name, line, node="node1", image=None, runtime="nvidia", limits=None, **env):
+    def start(self, name, line, node="node1", image=None, limits=None, spec=None, **env):
         container = {
             "name": "main",
             "image": image or self.cluster.image,
@@ -30,9 +31,9 @@ class Pods:
         spec = {
             "containers": [container],
             "restartPolicy": "Never",
-            "runtimeClassName": runtime,
+            "runtimeClassName": "nvidia",
             "nodeSelector": {"kubernetes.io/hostname": node},
-        }
+        } | (spec or {})
         metadata = {"name": name, "namespace": self.namespace}
         self.cluster.create({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
 
@@ -61,7 +62,7 @@ def test_a_pod_sees_only_the_cards_that_it_is_given_or_names(cluster, pods):
     pods.start("given", f"echo $NVIDIA_VISIBLE_DEVICES; {LIST_CARDS}", limits=one)
     pods.start("named", LIST_CARDS, NVIDIA_VISIBLE_DEVICES=first)
     pods.start("all", LIST_CARDS, "node2", NVIDIA_VISIBLE_DEVICES="all")
-    pods.start("runc", LIST_CARDS, "node2", runtime=None, NVIDIA_VISIBLE_DEVICES="all")
+    pods.start("runc", LIST_CARDS, "node2", spec=PLAIN, NVIDIA_VISIBLE_DEVICES="all")
     pods.start("unknown", "true", "node2", NVIDIA_VISIBLE_DEVICES=first)
     assert pods.output("given").split() in ([first, first], [second, second])
     assert pods.output("named") == first
@@ -69,6 +70,37 @@ def test_a_pod_sees_only_the_cards_that_it_is_given_or_names(cluster, pods):
     assert "NVML Shared Library Not Found" in pods.output("runc")
     refused = cluster.await_pod(pods.namespace, "unknown", "Failed")
     assert f"{first}: unknown device" in json.dumps(refused["status"])
+
+
+def test_a_pod_in_the_hosts_pids_sees_who_uses_a_card(pods):
+    watch = """python -c '
+import time, pynvml as nvml
+nvml.nvmlInit()
+while not (users := nvml.nvmlDeviceGetComputeRunningProcesses(nvml.nvmlDeviceGetHandleByIndex(0))):
+    time.sleep(0.05)
+print(open(f"/proc/{users[0].pid}/comm").read())'"""
+    nobody = {"securityContext": {"runAsUser": 65534}}
+    pods.start("user", "sleep 1000 | take-gpu-memory", spec=nobody, NVIDIA_VISIBLE_DEVICES="1")
+    pods.start("watcher", watch, spec={"hostPID": True}, NVIDIA_VISIBLE_DEVICES="1")
+    assert pods.output("watcher") == "take-gpu-memory"
+
+
+@pytest.mark.parametrize(
+    ("layout", "resource", "count", "label"),
+    [
+        (["mixed", "whole", "3g.20gb,1g.5gb"], "mig-1g.5gb", "1", "mig-1g.5gb.memory"),
+        (["single", "1g.5gb,1g.5gb", "1g.5gb"], "gpu", "3", "gpu.memory"),
+    ],
+)
+def test_a_pod_gets_one_mig_instance(cluster, pods, layout, resource, count, label):
+    with cluster.cards("node2", *layout):
+        node = cluster.get("node/node2")
+        assert node["status"]["allocatable"][f"nvidia.com/{resource}"] == count
+        assert node["metadata"]["labels"][f"nvidia.com/{label}"] == "4864"
+        line = "echo 1 | CUDA_VISIBLE_DEVICES=0 take-gpu-memory"
+        pods.start("slice", line, "node2", limits={f"nvidia.com/{resource}": 1})
+        assert json.loads(pods.output("slice")) == {"granted": True, "total_mib": 4864}
+    assert "mig-" not in "".join(cluster.get("node/node2")["metadata"]["labels"])
 
 
 def test_the_image_has_the_build_and_the_gpu_programs(pods, machine):
@@ -92,7 +124,7 @@ def test_a_plain_pod_reaches_a_server_of_the_test(pods):
     with socket.create_server((CONTROL_ADDRESS, 0)) as server:
         server.settimeout(60)
         line = f"(which gpuslice || echo plain) | nc {CONTROL_ADDRESS} {server.getsockname()[1]}"
-        pods.start("caller", line, "node2", BUSYBOX, runtime=None)
+        pods.start("caller", line, "node2", BUSYBOX, spec=PLAIN)
         with server.accept()[0] as connection:
             assert connection.recv(100) == b"plain\n"
 

@@ -86,8 +86,17 @@ class Cluster:
         return [card.split("\t")[0] for card in cards]
 
     @contextlib.contextmanager
+    def cards(self, node, strategy, *cards):
+        """Lends an idle node other cards. Each is "whole", or MIG profiles joined by commas."""
+        try:
+            self.lab("gpus", node, strategy, *cards)
+            yield
+        finally:
+            self.lab("gpus", node)
+
+    @contextlib.contextmanager
     def stopped(self, *parts):
-        """Kills "apiserver", "scheduler", "controllers" or a node's kubelet for a while."""
+        """Kills apiserver, scheduler, controllers, nodeN (its kubelet) or nodeN-plugin."""
         self.lab("stop", *parts)
         try:
             yield

@@ -42,21 +42,25 @@ static bool read_cards(struct machine *machine, const char *path)
 
 /* The file has no driver behind it to open. The devices controller is asked by access() as well,
  * even on a nodev mount, and it alone answers EPERM. */
-static bool is_fenced_off(const struct card *card, const char *folder)
+bool machine_forbids(const struct machine *machine, const char *device_file)
 {
     char path[PATH_MAX];
 
-    return folder && *folder &&
-           snprintf(path, sizeof(path), "%s/" SIM_DEVICE_FILE, folder, card->index) < PATH_MAX &&
+    return *machine->devices_path &&
+           snprintf(path, sizeof(path), "%s/%s", machine->devices_path, device_file) < PATH_MAX &&
            access(path, R_OK) < 0 && errno == EPERM;
 }
 
-static void find_reachable(struct machine *machine, const char *devices)
+static void find_reachable(struct machine *machine)
 {
     machine->n_reachable = 0;
-    for (unsigned i = 0; i < machine->n_cards; i++)
-        if (!is_fenced_off(&machine->cards[i], devices))
+    for (unsigned i = 0; i < machine->n_cards; i++) {
+        char file[32];
+
+        snprintf(file, sizeof(file), SIM_DEVICE_FILE, machine->cards[i].index);
+        if (!machine_forbids(machine, file))
             machine->reachable[machine->n_reachable++] = &machine->cards[i];
+    }
 }
 
 /* The file appears whole or not at all. Jobs of every user write it, as they do /dev/nvidia0; the
@@ -125,8 +129,10 @@ bool machine_open(struct machine *machine)
         snprintf(machine->faults_path, PATH_MAX, "%s/" SIM_FAULTS_FILE, folder) >= PATH_MAX ||
         snprintf(state, sizeof(state), "%s/" STATE_FILE, folder) >= PATH_MAX)
         return fail(SIM_DIR_ENV, strerror(ENAMETOOLONG));
+    if (snprintf(machine->devices_path, PATH_MAX, "%s", devices ?: "") >= PATH_MAX)
+        return fail(SIM_DEVICES_ENV, strerror(ENAMETOOLONG));
     if (!read_cards(machine, cards))
         return false;
-    find_reachable(machine, devices);
+    find_reachable(machine);
     return map_state(machine, state);
 }

@@ -52,6 +52,7 @@ struct machine {
     const struct card *reachable[SIM_MAX_CARDS]; /* those that are not fenced off, in order */
     unsigned n_reachable;
     char faults_path[PATH_MAX];
+    char devices_path[PATH_MAX]; /* empty if nothing is fenced off */
     int fd;
     struct machine_state *state; /* NULL until open */
     int slot;                    /* this process's, once it has joined */
@@ -60,6 +61,9 @@ struct machine {
 /* Opens the machine that the environment names, or says on stderr why it cannot. Does nothing if
  * it is open. It is never closed: see slot.h. */
 bool machine_open(struct machine *machine);
+
+/* Whether the devices controller forbids that file of the machine's devices. */
+bool machine_forbids(const struct machine *machine, const char *device_file);
 
 static inline struct card_state *machine_card_state(const struct machine *machine,
                                                     const struct card *card)

@@ -114,7 +114,19 @@ static int check_fit(const struct card *card, uint64_t layout, struct part part)
 
 struct partition partition_read(const struct machine *machine, const struct card *card)
 {
-    return decode(card, *layout_of(machine, card));
+    struct partition all = decode(card, *layout_of(machine, card));
+    unsigned n_allowed = 0;
+
+    if (!*machine->devices_path)
+        return all;
+    for (unsigned i = 0; i < all.n_compute; i++) {
+        struct card instance = partition_card(card, all.compute[i]);
+
+        if (!machine_forbids(machine, instance.uuid))
+            all.compute[n_allowed++] = all.compute[i];
+    }
+    all.n_compute = n_allowed;
+    return all;
 }
 
 bool partition_has(const struct machine *machine, const struct card *card, struct part part)

@@ -9,6 +9,7 @@ struct partition {
     struct part gpu[CARD_PLACES], compute[CARD_PLACES];
 };
 
+/* Leaves out the compute instances that are fenced off. */
 struct partition partition_read(const struct machine *machine, const struct card *card);
 bool partition_has(const struct machine *machine, const struct card *card, struct part part);
 

@@ -54,7 +54,7 @@ cluster_main() {
 
     for ((n = 1; n <= NODES; n++)); do
         write_node_files "$n"
-        make_gpus "$n"
+        write_runtime "node$n"
         ip route add "$PODS.$n.0/24" via "$NET.1$n"
         unshare --net --mount --uts "$SELF" _node_enter "$n" &>"$LOGS/node$n-setup.log" &
     done

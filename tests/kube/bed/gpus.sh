@@ -1,32 +1,20 @@
 # shellcheck shell=bash
 # A node's simulated cards, and what NVIDIA's GPU Operator would set up for them.
 
-# make_gpus NODE_NUMBER makes the machine that src/abi/sim.h describes, and the runtime that mounts it.
-make_gpus() {
-    local home=$RUN/node$1 i
-    # The first process to use the driver makes its state file, whoever that is.
-    mkdir -m 777 "$home/gpus"
-    mkdir "$home/gpus/dev"
-    for ((i = 0; i < GPUS; i++)); do
-        printf 'GPU-%s\tNVIDIA A100-SXM4-40GB\t40960\t517\t0\t0\n' \
-            "$(</proc/sys/kernel/random/uuid)" >>"$home/gpus/cards"
-        mknod -m 444 "$home/gpus/dev/nvidia$i" c 195 "$i"
-    done
-    printf '#!/usr/bin/env bash\nexec %s"$@"\n' "$(printf '%q ' "$PYTHON" -IS \
-        "$BED/nvidia_runtime.py" "$home/gpus" "$BUILD/lib/gpuslice/sim")" >"$home/nvidia-runtime"
-    chmod +x "$home/nvidia-runtime"
+# make_machine NODE [STRATEGY CARD...]
+make_machine() {
+    local layout=("${@:2}") left
+    if (($# == 1)); then
+        layout=(single)
+        for ((left = $(<"$RUN/cards-per-node"); left > 0; left--)); do layout+=(whole); done
+    fi
+    LD_LIBRARY_PATH=$BUILD/lib/gpuslice/sim "$PYTHON" "$BED/machine.py" "$RUN/$1" "${layout[@]}"
 }
 
-# As GPU feature discovery writes them, joined by commas.
-gpu_labels() {
-    local version labels
-    version=$(sed -n 's/^#define SIM_\(DRIVER_VERSION\|VERSION_SUFFIX\) "\(.*\)"/\2/p' \
-        "$ROOT/src/simgpu/machine/card.h" "$ROOT/src/abi/sim.h" | tr -d '\n')
-    labels=$(printf 'nvidia.com/%s,' gpu.present=true "gpu.count=$GPUS" \
-        gpu.product=NVIDIA-A100-SXM4-40GB gpu.memory=40960 gpu.family=ampere \
-        gpu.compute.major=8 gpu.compute.minor=0 gpu.replicas=1 gpu.sharing-strategy=none \
-        mig.capable=true mig.strategy=single "cuda.driver-version.full=$version")
-    echo "${labels%,}"
+write_runtime() {
+    printf '#!/usr/bin/env bash\nexec %s"$@"\n' "$(printf '%q ' "$PYTHON" -IS \
+        "$BED/nvidia_runtime.py" "$RUN/$1" "$BUILD/lib/gpuslice/sim")" >"$RUN/$1/nvidia-runtime"
+    chmod +x "$RUN/$1/nvidia-runtime"
 }
 
 add_runtime_class() {
@@ -34,4 +22,29 @@ add_runtime_class() {
 {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "nvidia"},
  "handler": "nvidia"}
 END
+}
+
+# Succeeds once the node's allocatable GPU resources are those that its plugin offers.
+offer_is_known() {
+    # shellcheck disable=SC2016 # Go's variables
+    local each='{{range $name, $n := .status.allocatable}}{{println $name $n}}{{end}}'
+    [[ $(inside kubectl get node "$1" -o "go-template=$each" | grep '^nvidia.* [1-9]' | sort) == \
+        "$(sort "$RUN/$1/offer")" ]]
+}
+
+plugin_is_back() {
+    is_stopped "$1" || is_stopped "$1-plugin" ||
+        { [[ -f $RUN/$1/registered ]] && offer_is_known "$1"; }
+}
+
+cmd_gpus() {
+    local former labels gone
+    check_parts "${1:-}-plugin"
+    former=$(cut -d= -f1 "$RUN/$1/labels")
+    make_machine "$@"
+    cmd_stop "$1-plugin"
+    mapfile -t labels <"$RUN/$1/labels"
+    mapfile -t gone < <(grep -vxFf <(cut -d= -f1 "$RUN/$1/labels") <<<"$former")
+    inside kubectl label --overwrite node "$1" "${labels[@]}" "${gone[@]/%/-}" >/dev/null
+    cmd_start "$1-plugin"
 }

@@ -2,7 +2,7 @@
 # A node: its settings, namespaces, containerd and kubelet.
 
 write_node_files() {
-    local n=$1 home=$RUN/node$1 gates=${GATES//=/: }
+    local n=$1 home=$RUN/node$1 switches=${GATES//=/: }
     mkdir -p "$home"/{run,lib,log,cni,sysctl}
     cat >"$home/cni/10-pods.conflist" <<END
 {"cniVersion": "1.0.0", "name": "pods", "plugins": [
@@ -51,7 +51,7 @@ nodeLeaseDurationSeconds: 8
 # An image that was collected could never be pulled again.
 imageGCHighThresholdPercent: 100
 evictionHard: {memory.available: 100Mi, nodefs.available: 200Mi}
-featureGates: {${gates//,/, }}
+featureGates: {${switches//,/, }}
 END
 }
 
@@ -101,12 +101,20 @@ node_main() {
     mount --make-rshared /
 
     containerd --config "$home/containerd.toml" &>"$LOGS/node$n-containerd.log" &
-    "$PYTHON" "$BED/device_plugin.py" "$home/gpus" &>"$LOGS/node$n-device-plugin.log" &
+    make_machine "node$n"
+    keep "node$n-plugin" "$PYTHON" "$BED/device_plugin.py" "$home/devices.json" &
     await 60 containerd ctr version
     touch "$home/containerd-ready"
     await 180 "the API server" test -f "$RUN/api-ready"
     keep "node$n" kubelet --config "$home/kubelet.yaml" --kubeconfig "$KUBECONFIG" \
-        --node-ip "$NET.1$n" --node-labels "$(gpu_labels)"
+        --node-ip "$NET.1$n" --node-labels "$(paste -sd, "$home/labels")"
+}
+
+# Its plugin registers with each new kubelet, so the status is not merely the one from before.
+node_is_back() {
+    local state='{.status.conditions[?(@.type=="Ready")].status} {.spec.taints[*].key}'
+    plugin_is_back "$1" && state=$(inside kubectl get node "$1" -o "jsonpath=$state") &&
+        [[ $state == True* && $state != *node.kubernetes.io/@(unreachable|not-ready)* ]]
 }
 
 runtimes_ready() {

@@ -1,6 +1,6 @@
 """Stands in for NVIDIA's container runtime: runc, after adding the cards that a container names.
 
-Usage: nvidia_runtime.py MACHINE_FOLDER DRIVER_FOLDER RUNC_ARGUMENT..."""
+Usage: nvidia_runtime.py NODE_FOLDER DRIVER_FOLDER RUNC_ARGUMENT..."""
 
 import json
 import os
@@ -11,7 +11,8 @@ SIM_DEFAULT_DIR = "/run/simulated-gpus"
 SIM_DEVICE_MAJOR = 195
 
 LIBRARY_FOLDER = f"/usr/lib/{os.uname().machine}-linux-gnu"
-machine, driver, *arguments = sys.argv[1:]
+LIBRARIES = {"libcuda.so": "compute", "libcuda.so.1": "compute", "libnvidia-ml.so.1": "utility"}
+node, driver, *arguments = sys.argv[1:]
 
 
 def option(name):
@@ -26,13 +27,14 @@ def refuse(problem):
 
 
 def minors_of(names):
-    with open(f"{machine}/cards") as cards:
-        uuids = [line.split("\t")[0] for line in cards]
-    if names == "all":
-        return range(len(uuids))
-    minors = {name: minor for minor, uuid in enumerate(uuids) for name in (uuid, str(minor))}
+    """A MIG instance is reached only by its own name."""
+    with open(f"{node}/devices.json") as file:
+        devices = json.load(file)
+    known = {device["uuid"]: device["minors"] for device in devices}
+    known |= {str(device["index"]): device["minors"] for device in devices if "index" in device}
+    known |= {"none": [], "all": [device["index"] for device in devices if "index" in device]}
     try:
-        return [minors[name] for name in names.split(",")]
+        return {minor for name in names.split(",") for minor in known[name]}
     except KeyError as error:
         refuse(f"device error: {error.args[0]}: unknown device")
 
@@ -47,15 +49,16 @@ def add_cards(path):
         spec = json.load(file)
     env = dict(entry.split("=", 1) for entry in spec["process"].get("env", []))
     names = env.get("NVIDIA_VISIBLE_DEVICES", "")
-    if names in ("", "none", "void"):
+    if names in ("", "void"):
         return
     # The devices controller hides the other cards, as it does real ones.
     spec["linux"]["resources"]["devices"] += [
         {"allow": True, "type": "c", "major": SIM_DEVICE_MAJOR, "minor": minor, "access": "rw"}
         for minor in minors_of(names)
     ]
-    spec["mounts"].append(bind(machine, SIM_DEFAULT_DIR, "rw"))
-    for library in "libcuda.so", "libcuda.so.1", "libnvidia-ml.so.1":
+    spec["mounts"].append(bind(f"{node}/gpus", SIM_DEFAULT_DIR, "rw"))
+    capabilities = (env.get("NVIDIA_DRIVER_CAPABILITIES") or "all").split(",")
+    for library in (name for name, needs in LIBRARIES.items() if {needs, "all"} & {*capabilities}):
         spec["mounts"].append(bind(f"{driver}/{library}", f"{LIBRARY_FOLDER}/{library}", "ro"))
     with open(path, "w") as file:
         json.dump(spec, file)

@@ -58,11 +58,13 @@ keep() {
     echo "$1" >"$RUN/crashed"
 }
 
+is_stopped() { [[ -f $RUN/parts/$1.stopped ]]; }
+
 check_parts() {
     local part
     holder >/dev/null || die "no cluster is running in $DIR"
     for part in "${@:-}"; do
-        [[ -f $RUN/parts/$part ]] || die "'$part' is not apiserver, scheduler, controllers or a node"
+        [[ -f $RUN/parts/$part ]] || die "the cluster has no part '$part'"
     done
 }
 
