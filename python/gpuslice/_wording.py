@@ -33,9 +33,17 @@ def _keywords(flags: re.Match[str]) -> str:
     )
 
 
+def _as_keywords(sentence: re.Match[str]) -> str:
+    """A limit is stated only with its request, which the sentence names too."""
+    return re.sub(r", --[\w-]+-limit", "", sentence[0]).replace("--auto-size", "auto_size")
+
+
 def in_python_terms(message: str) -> str:
     for advice in _ONLY_FOR_COMMANDS:
         message = re.sub(advice, "", message)
+    message = message.replace("--config-option", "config_option")
+    message = message.replace("with --config ", "with Resources(config=...) ")
+    message = re.sub(r"so leave out .*?\. ", _as_keywords, message)
     message = re.sub(rf"{_FLAG}(?: {_FLAG})*", _keywords, message)
     message = re.sub(rf"(?<=with ){_OPTION}(?![\w-])", r"\1=...", message)
     message = re.sub(rf"{_OPTION}(?![\w-])", r"\1", message)

@@ -120,6 +120,22 @@ int audit_handle(struct request *request, const char *path, route_handler *handl
     return result;
 }
 
+void audit_also(const struct request *request, const char *action, const char *subject,
+                const json_t *details)
+{
+    auto_json json_t *safe = audit_details(details);
+    struct word token_id = token_id_of(request), name = audit_subject(subject);
+
+    control_audit(request->api->control, &(struct audit_entry){.at_ms = clock_wall_ms(),
+                                                               .user = request->caller.name,
+                                                               .token_id = token_id.text,
+                                                               .action = action,
+                                                               .subject = name.text,
+                                                               .workload_id = UNSET,
+                                                               .outcome = "done",
+                                                               .details = safe});
+}
+
 static int read_time(const struct request *request, const char *name, int64_t *ms,
                      struct error *err)
 {

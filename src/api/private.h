@@ -58,6 +58,14 @@ int audit_handle(struct request *request, const char *path, route_handler *handl
 void audit_see_reply(struct audit *audit, const json_t *reply);
 route_handler route_audit;
 
+/* Logs something more that an admin's request has done. */
+void audit_also(const struct request *request, const char *action, const char *subject,
+                const json_t *details);
+
+/* config_requests.c */
+route_handler route_list_config_requests, route_request_config, route_show_config_request,
+    route_approve_config_request, route_decline_config_request, route_withdraw_config_request;
+
 /* tokens.c */
 route_handler route_list_tokens, route_create_token, route_delete_token;
 

@@ -157,7 +157,8 @@ int control_delete_entry(struct control *control, enum catalog_kind kind, const 
     const char *config_key;
     json_t *config;
 
-    if (control_find_entry(control, kind, reference, &entry, err) < 0)
+    if (control_find_entry(control, kind, reference, &entry, err) < 0 ||
+        presets_check_deletion(control, entry, err) < 0)
         return error_result(err);
 
     auto_free char *key = catalog_key(entry);

@@ -124,15 +124,19 @@ static void keep(struct control *control, enum catalog_kind kind, json_t *entry)
 }
 
 /* `new_target` may be NULL. */
-static int save(struct control *control, enum catalog_kind kind, json_t *entry, json_t *new_target,
-                struct error *err)
+static int save(struct control *control, const struct catalog_change *change, json_t *entry,
+                json_t *new_target, struct error *err)
 {
+    enum catalog_kind kind = change->kind;
     int result = store_begin(control->store, err);
 
     if (result == 0 && new_target)
         result = save_one(control, CATALOG_TARGET, new_target, err);
     if (result == 0)
         result = save_one(control, kind, entry, err);
+    if (result == 0 && change->along.kind)
+        result = store_save_document(control->store, change->along.kind, change->along.name,
+                                     change->along.document, err);
     if (store_end(control->store, result, err) < 0)
         return error_result(err);
     if (new_target)
@@ -190,7 +194,7 @@ int control_change_entry(struct control *control, struct catalog_change *change,
     bool target_is_new = target && !stored_like(control, CATALOG_TARGET, target);
 
     if (change->changed && !change->dry_run &&
-        save(control, kind, entry, target_is_new ? target : NULL, err) < 0)
+        save(control, change, entry, target_is_new ? target : NULL, err) < 0)
         return error_result(err);
     *ret_entry = kind == CATALOG_TARGET ? target_show(entry) : show_result(control, entry, target);
     return 0;

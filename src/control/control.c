@@ -257,7 +257,8 @@ int control_new(struct event_base *loop, struct store *store, const struct home 
     if (store_last_id(store, &control->last_id, err) < 0 ||
         control_load_settings(control, err) < 0 || control_load_projects(control, err) < 0 ||
         control_load_nodes(control, err) < 0 || control_load_tokens(control, err) < 0 ||
-        control_load_catalog(control, err) < 0 || load_unfinished(control, err) < 0) {
+        control_load_catalog(control, err) < 0 || control_load_config_requests(control, err) < 0 ||
+        load_unfinished(control, err) < 0) {
         control_free(control);
         return error_result(err);
     }
@@ -275,6 +276,7 @@ void control_free(struct control *control)
         live_remove_last(control);
     free(control->live);
     json_decref(control->excluded_gpus);
+    json_decref(control->config_requests);
     json_decref(control->tokens);
     json_decref(control->guests);
     json_decref(control->catalog[CATALOG_TARGET]);

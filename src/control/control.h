@@ -92,6 +92,10 @@ struct catalog_change {
     const char *name;
     const json_t *document;
     bool replaces, dry_run;
+    struct {
+        const char *kind, *name;
+        const json_t *document;
+    } along;               /* another document to store in the same commit, if it has a kind */
     bool created, changed; /* set by control_change_entry */
 };
 
@@ -105,6 +109,30 @@ int control_show_entry(const struct control *control, enum catalog_kind kind, co
 /* The list leaves out "runnable" and "reason", which judging adds to a config and its options. */
 json_t *control_list_entries(const struct control *control, enum catalog_kind kind);
 void control_judge_config(const struct control *control, json_t *shown);
+
+/* `body` has "config" and perhaps "reason". A user sees only their own requests, and an admin all.
+ * A reference is a request's id, or the name of its config. */
+int control_request_config(struct control *control, const struct caller *caller, const json_t *body,
+                           json_t **ret_request, struct error *err);
+json_t *control_list_config_requests(const struct control *control, const struct caller *caller,
+                                     bool pending_only);
+int control_show_config_request(const struct control *control, const struct caller *caller,
+                                const char *reference, json_t **ret_request, struct error *err);
+
+struct request_answer {
+    const char *reference;
+    enum request_verdict {
+        REQUEST_APPROVED,
+        REQUEST_DECLINED,
+        REQUEST_WITHDRAWN
+    } verdict;
+    const json_t *body; /* perhaps with "message" and, for an approval, changes in "config" */
+};
+
+/* Approving makes the config. That and declining are for admins, which the caller checks. */
+int control_close_config_request(struct control *control, const struct caller *caller,
+                                 const struct request_answer *answer, json_t **ret_request,
+                                 struct error *err);
 
 /* These act on all of an array's members, and do nothing where there is nothing to do. */
 int control_cancel(struct control *control, int64_t id, struct error *err);

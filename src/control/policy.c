@@ -91,8 +91,8 @@ static struct extent extent_of(const struct control *control, const struct resou
     return policy_extent(resources, scheduler_most_gpus(control->scheduler, &resources->gpu));
 }
 
-int control_admit_resources(const struct control *control, struct spec *spec,
-                            const struct resources *had, struct error *err)
+static int admit(const struct control *control, struct spec *spec, const struct resources *had,
+                 struct error *err)
 {
     struct policy policy = policy_of(control, spec);
     struct extent before = had ? extent_of(control, had) : (struct extent){0};
@@ -107,4 +107,15 @@ int control_admit_resources(const struct control *control, struct spec *spec,
         scheduler_admit(control->scheduler, &(struct workload){.spec = *spec}, err) < 0)
         return error_blame(err, "resources");
     return 0;
+}
+
+int control_admit_resources(const struct control *control, struct spec *spec,
+                            const struct resources *had, struct error *err)
+{
+    if (admit(control, spec, had, err) == 0)
+        return 0;
+    /* Or it would name flags that the user never gave. */
+    if (spec->config && !had)
+        error_set_prefix(err, "with the config %s: ", spec->config);
+    return error_result(err);
 }

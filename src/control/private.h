@@ -47,6 +47,7 @@ struct control {
     struct project *projects; /* by name */
     size_t n_projects;
     json_t *catalog[N_CATALOG_KINDS]; /* by NAMESPACE/NAME */
+    json_t *config_requests;          /* by rising id */
     json_t *n_ended;                  /* since the server started, by project and state; or NULL */
 
     struct live **live; /* by rising id */
@@ -139,6 +140,16 @@ int presets_apply(const struct control *control, const struct spec *stated, stru
 /* A sentence that lists the configs on offer. */
 char *presets_offer(const struct control *control);
 
+/* A config's name, as a user would type it. */
+char *presets_name(const json_t *config);
+
+/* A project's default config must exist, and then cannot be deleted. */
+int presets_check_default(const struct control *control, const struct project *project,
+                          struct error *err);
+int presets_check_deletion(const struct control *control, const json_t *config, struct error *err);
+
+/* config_requests.c */
+int control_load_config_requests(struct control *control, struct error *err);
 
 /* catalog.c. `reference` is NAMESPACE/NAME, or a NAME that is in the default namespace or in only
  * one. Entries are borrowed until the catalog changes. */

@@ -103,6 +103,9 @@ static int check_among_others(const struct control *control, const struct projec
         return error_refuse(err, EEXIST,
                             "the project %s exists. To change it: gpuslice project update %s",
                             project->name, project->name);
+    if (!(present && text_equal(present->policy.default_config, project->policy.default_config)) &&
+        presets_check_default(control, project, err) < 0)
+        return error_result(err);
     if (!present && control->n_projects >= MAX_PROJECTS)
         return error_invalid(err, "a server has at most %d projects.", MAX_PROJECTS);
     for (const struct project *other = control->projects;

@@ -76,7 +76,7 @@ struct spec {
     int64_t grace_period_ms;
     int64_t reclaim_signal;
     /* What its resources were taken from. A name may hold a slash, so the option stands apart:
-     * "TRAINING_TYPE/FINETUNING_TYPE", either of the two, or NULL for the config's first. */
+     * "TRAINING_TYPE/FINETUNING_TYPE", either of the two, or NULL if it has no more than one. */
     char *config, *config_option;
     struct resources resources;
     int64_t gpu_request_type; /* only checked against the rest */
