@@ -56,6 +56,8 @@ static const struct route {
     {ANYONE | JOBS_TOO, EVHTTP_REQ_PUT, "blobs/*", route_put_blob, {"size", "offset"}},
     {ANYONE | JOBS_TOO, EVHTTP_REQ_GET, "blobs/*", route_get_blob, {"offset"}},
     {OWNER | JOBS_TOO, EVHTTP_REQ_GET, "workloads/*/tree", route_tree, {"since"}},
+    {OWNER | JOBS_TOO, EVHTTP_REQ_GET, "workloads/*/progress", route_progress},
+    {ANYONE | JOBS_TOO, EVHTTP_REQ_POST, "progress", route_report_progress},
     {ANYONE | JOBS_TOO, EVHTTP_REQ_PUT, "task/result", route_task_result},
     {ANYONE | JOBS_TOO, EVHTTP_REQ_GET, "task/ends", route_task_ends},
     {ANYONE, EVHTTP_REQ_GET, "projects", route_list_projects},

@@ -70,7 +70,7 @@ route_handler route_list_config_requests, route_request_config, route_show_confi
 route_handler route_list_tokens, route_create_token, route_delete_token;
 
 /* tasks.c */
-route_handler route_task_result, route_task_ends, route_tree;
+route_handler route_task_result, route_task_ends, route_tree, route_report_progress, route_progress;
 
 /* usage.c */
 route_handler route_usage, route_advice, route_top;

@@ -103,6 +103,7 @@ void reply_problem(const struct request *request, const struct error *err)
         {true, EBUSY, 409, "Conflict"},
         {true, EFBIG, 413, "Content Too Large"},
         {true, ERANGE, 422, "Unprocessable Content"},
+        {true, EAGAIN, 429, "Too Many Requests"},
         {true, 0, 400, "Bad Request"},
         {false, ENOSPC, 507, "Insufficient Storage"},
         {false, 0, 500, "Internal Server Error"},
@@ -113,6 +114,8 @@ void reply_problem(const struct request *request, const struct error *err)
         problem++;
     if (problem->code == EKEYREJECTED)
         reply_header(request->http, "WWW-Authenticate", "Bearer");
+    if (problem->code == EAGAIN)
+        reply_header(request->http, "Retry-After", "1");
     if (!err->refused)
         log_line("%s", err->message);
     send_json(request->http, problem->status, "application/problem+json",

@@ -1,4 +1,5 @@
-/* The routes by which a task gives its result and hears of its children, and the tree of a run. */
+/* The routes by which a job gives its result and progress and hears of its children, and their
+ * views. */
 #include "api/private.h"
 
 #include <event2/buffer.h>
@@ -25,6 +26,26 @@ int route_task_result(struct request *request, struct error *err)
         return error_result(err);
     evhttp_send_reply(request->http, HTTP_NOCONTENT, NULL, NULL);
     return 0;
+}
+
+int route_report_progress(struct request *request, struct error *err)
+{
+    auto_json json_t *body = NULL;
+
+    if (need_task(request, err) < 0 || request_body(request, &body, err) < 0 ||
+        control_take_progress(request->api->control, &request->caller, body, err) < 0)
+        return error_result(err);
+    evhttp_send_reply(request->http, HTTP_NOCONTENT, NULL, NULL);
+    return 0;
+}
+
+int route_progress(struct request *request, struct error *err)
+{
+    json_t *document;
+
+    if (control_show_progress(request->api->control, request->id, &document, err) < 0)
+        return error_result(err);
+    return reply_json(request, HTTP_OK, document);
 }
 
 static void send_end(struct observer *observer, const struct workload *child)

@@ -3,6 +3,7 @@
 #include "cli/phrase.h"
 #include "cli/tree.h"
 #include "cli/use.h"
+#include "model/progress.h"
 
 #include <inttypes.h>
 #include <time.h>
@@ -311,6 +312,32 @@ static void add_state(struct table *table, const json_t *workload)
     add_number(table, "Exit status", json_int_at(workload, "exit_code"));
 }
 
+static void add_progress(struct table *table, const json_t *progress)
+{
+    int64_t step = json_int_at(progress, "step");
+    auto_buf struct buf steps = {0}, metrics = {0};
+    const char *name;
+    json_t *value;
+
+    if (step >= 0)
+        buf_printf(&steps, "step %" PRId64, step);
+    if (step >= 0 && progress_percent(progress) >= 0)
+        buf_printf(&steps, " of %" PRId64 " (%d%%)", json_int_at(progress, "total_steps"),
+                   (int)progress_percent(progress));
+    if (*json_text_at(progress, "message"))
+        buf_join(&steps, ": ", json_text_at(progress, "message"));
+    json_object_foreach(json_at(progress, "metrics"), name, value) {
+        buf_join(&metrics, ", ", name);
+        if (json_is_number(value))
+            buf_printf(&metrics, " %.5g", json_number_value(value));
+        else
+            buf_puts(&metrics, " -");
+    }
+    add(table, "Progress", buf_text(&steps));
+    add(table, "Metrics", buf_text(&metrics));
+    add_time(table, "Reported", json_text_at(progress, "at"));
+}
+
 static void add_relative(struct table *table, const char *label, int64_t id, const json_t *relative)
 {
     if (relative)
@@ -345,6 +372,7 @@ static void print_fields(const json_t *workload, const json_t *relatives)
     add(&table, "Type", json_text_at(workload, "type"));
     add_priority(&table, workload);
     add_state(&table, workload);
+    add_progress(&table, json_at(workload, "progress"));
     add_alerts(&table, json_at(workload, "alerts"));
     for (size_t i = 0; i < json_array_size(urls); i++)
         add(&table, i ? "" : "URL", json_string_value(json_array_get(urls, i)));

@@ -163,6 +163,14 @@ json_t *control_list_tokens(const struct control *control, const struct caller *
 int control_take_result(struct control *control, const struct caller *caller,
                         const json_t *document, struct error *err);
 
+/* A job's report, or a list of them, which is stored whole or not at all. Too many give -EAGAIN. */
+int control_take_progress(struct control *control, const struct caller *caller,
+                          const json_t *reports, struct error *err);
+
+/* The "latest" that it has reported, and the "history" of each metric. */
+int control_show_progress(struct control *control, int64_t id, json_t **ret_document,
+                          struct error *err);
+
 /* Stores an entry of the audit log, or stores it anew. Failing that, the server's log gets it. */
 void control_audit(struct control *control, struct audit_entry *entry);
 int control_list_audit(struct control *control, const struct audit_query *query, json_t **ret_list,

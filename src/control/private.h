@@ -19,6 +19,7 @@ struct live {
     bool has_dependents;
     int64_t n_placed, at_once; /* of an array's members; the second is 0 for no limit */
     struct meter *meter; /* of its latest attempt, from the first reading until its end is stored */
+    int64_t reports_paid_until_ms; /* for the limit on their rate, by the steady clock */
     /* Of a task. */
     bool blobs_due;     /* the next commit is to say that it uses them */
     bool rebook_due;    /* the executor is to hear of its bookings after that */

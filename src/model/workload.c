@@ -59,6 +59,7 @@ void workload_free(struct workload *workload)
     free(workload->awaited);
     free(workload->snapshot_dir);
     free(workload->message);
+    json_decref(workload->progress);
     json_decref(workload->alerts);
     json_decref(workload->asked);
     free(workload->token);

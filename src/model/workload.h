@@ -110,7 +110,8 @@ struct workload {
     int64_t created_ms, finished_ms;
     struct attempt *attempts;
     size_t n_attempts;
-    json_t *alerts; /* a list of {"kind", "message", "at", "attempt"}, or NULL */
+    json_t *progress; /* as progress_apply leaves it, or NULL */
+    json_t *alerts;   /* a list of {"kind", "message", "at", "attempt"}, or NULL */
 };
 
 #define WORKLOAD_MAX_ALERTS 20

@@ -14,7 +14,8 @@ const char *const workload_status_keys[] = {
     "created_at", "started_at", "finished_at",  "compute_shares", "array_index", "members",
     "url",        "urls",       "snapshot_dir", "failures",       "retry_at",    "enforced",
     "apiVersion", "kind",       "unchanged",    "preemptions",    "over_quota",  "uid",
-    "usage",      "asked",      "notes",        "root",           "result",      NULL,
+    "usage",      "asked",      "notes",        "root",           "result",      "progress",
+    NULL,
 };
 
 static json_t *time_to_json(int64_t ms)
@@ -280,6 +281,8 @@ json_t *workload_to_json(const struct workload *workload)
              past_usage_to_json(workload->state == STATE_SUSPENDED && workload->n_attempts
                                     ? workload_attempt(workload)
                                     : attempt));
+    json_put(document, "progress",
+             workload->progress ? json_deep_copy(workload->progress) : json_null());
     json_put(document, "simulated", json_boolean(workload->simulated));
     json_put(document, "created_at", time_to_json(workload->created_ms));
     json_put(document, "started_at", time_to_json(attempt->started_ms));
@@ -295,8 +298,8 @@ json_t *workload_to_json(const struct workload *workload)
 
 void workload_json_redact(json_t *document)
 {
-    static const char *const secrets[] = {"command", "env",          "working_dir",
-                                          "volumes", "snapshot_dir", "job_file"};
+    static const char *const secrets[] = {"command",      "env",      "working_dir", "volumes",
+                                          "snapshot_dir", "job_file", "progress"};
 
     for (size_t i = 0; i < ARRAY_LEN(secrets); i++)
         json_put(document, secrets[i], json_null());

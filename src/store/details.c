@@ -44,6 +44,8 @@ json_t *details_to_json(const struct workload *workload)
     for (size_t i = 0; i < ARRAY_LEN(flags); i++)
         if (*(const bool *)((const char *)workload + flags[i].offset))
             json_put(details, flags[i].path, json_true());
+    if (workload->progress)
+        json_put(details, "progress", json_incref(workload->progress));
     if (workload->snapshot_dir)
         json_put(details, "snapshot_dir", json_bytes(workload->snapshot_dir));
     if (workload->token && workload_is_placed(workload))
@@ -72,6 +74,7 @@ void details_from_json(struct workload *workload, const json_t *details)
     workload->gid = (gid_t)json_int_at(details, "gid");
     workload->alerts = json_incref(json_at(details, "alerts"));
     workload->asked = json_incref(json_at(details, "asked"));
+    workload->progress = json_incref(json_at(details, "progress"));
     workload->token = json_to_bytes(json_at(details, "token"));
     json_to_strv(json_at(details, "task.result"), &workload->task.result);
     if (json_at(details, "task.full"))

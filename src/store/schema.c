@@ -56,6 +56,14 @@ const char *const schema_migrations[] = {
     "  PRIMARY KEY (workload, attempt));"
     "CREATE INDEX curves_by_age ON curves (last_ms);"
 
+    "CREATE TABLE metric_points ("
+    "  workload INTEGER NOT NULL REFERENCES workloads ON DELETE CASCADE,"
+    "  metric TEXT NOT NULL,"
+    "  step INTEGER NOT NULL,"
+    "  at_ms INTEGER NOT NULL,"
+    "  value TEXT NOT NULL," /* JSON */
+    "  PRIMARY KEY (workload, metric, step)) WITHOUT ROWID;"
+
     /* It outlives the workloads. Times are microseconds of one whole GPU. */
     "CREATE TABLE spending ("
     "  start_ms INTEGER NOT NULL," /* of an hour; of a day, once it is old */

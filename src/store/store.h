@@ -44,6 +44,21 @@ int store_load_curve(struct store *store, int64_t id, size_t attempt, struct cur
 int store_sweep_curves(struct store *store, int64_t before_ms, int64_t limit_bytes,
                        struct error *err);
 
+struct metric_point {
+    const char *metric;
+    int64_t step, at_ms;
+    const json_t *value; /* a number, or null */
+};
+
+/* What a job reports. Thinning halves a metric that has more than `most` points. Loading adds a
+ * list of {"step", "at", "value"} for each metric to an object. */
+int store_add_point(struct store *store, int64_t id, const struct metric_point *point,
+                    struct error *err);
+int store_drop_points_after(struct store *store, int64_t id, int64_t step, struct error *err);
+int store_thin_points(struct store *store, int64_t id, const char *metric, int64_t most,
+                      struct error *err);
+int store_load_points(struct store *store, int64_t id, json_t *by_metric, struct error *err);
+
 int store_add_spending(struct store *store, const struct workload *workload, const char *model,
                        const struct spending *spending, struct error *err);
 
