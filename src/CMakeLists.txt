@@ -48,6 +48,14 @@ add_layer(api gpuslice_control gpuslice_webhook event_http)
 add_layer(probe gpuslice_model)
 add_layer(cli gpuslice_sched gpuslice_sizing gpuslice_probe event_http)
 
+# The server carries the source of its OpenAPI document.
+file(GLOB openapi_files CONFIGURE_DEPENDS api/openapi/*.yaml)
+set(openapi_source ${CMAKE_CURRENT_BINARY_DIR}/openapi.yaml)
+add_custom_command(OUTPUT ${openapi_source} DEPENDS ${openapi_files}
+                   COMMAND ${CMAKE_COMMAND} -E cat ${openapi_files} > ${openapi_source})
+set_source_files_properties(api/openapi/openapi.c PROPERTIES OBJECT_DEPENDS ${openapi_source}
+                            COMPILE_DEFINITIONS OPENAPI_SOURCE="${openapi_source}")
+
 target_include_directories(gpuslice_probe PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(gpuslice_base SYSTEM PUBLIC ${curl_INCLUDE_DIRS})
 target_compile_definitions(gpuslice_base PUBLIC GPUSLICE_VERSION="${PROJECT_VERSION}")

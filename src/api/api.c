@@ -116,9 +116,40 @@ static const struct route {
     {ANYONE, EVHTTP_REQ_GET, "tokens", route_list_tokens},
     {ANYONE, EVHTTP_REQ_POST, "tokens", route_create_token},
     {ANYONE, EVHTTP_REQ_DELETE, "tokens/*", route_delete_token},
+    {ANYONE, EVHTTP_REQ_GET, "openapi.json", route_openapi},
     {ANYONE, EVHTTP_REQ_GET, "server", route_server},
     {ADMINS, EVHTTP_REQ_POST, "server/stop", route_stop},
 };
+
+static const char *method_of(const struct route *route)
+{
+    return route->method == EVHTTP_REQ_GET     ? "GET"
+           : route->method == EVHTTP_REQ_POST  ? "POST"
+           : route->method == EVHTTP_REQ_PUT   ? "PUT"
+           : route->method == EVHTTP_REQ_PATCH ? "PATCH"
+                                               : "DELETE";
+}
+
+json_t *api_list_routes(void)
+{
+    static const char *const names[] = {
+        [ADMINS] = "admins", [OWNER] = "owner", [ANYONE] = "anyone"};
+    json_t *all = json_object();
+
+    for (const struct route *route = routes; route < routes + ARRAY_LEN(routes); route++) {
+        struct word key = word_format("%s %s%s", method_of(route),
+                                      *route->path == '/' ? "" : PREFIX, route->path);
+        json_t *query = json_object();
+
+        for (size_t i = 0; i < ARRAY_LEN(route->parameters) && route->parameters[i]; i++)
+            json_object_set_new(query, route->parameters[i], json_true());
+        json_object_set_new(all, key.text,
+                            json_pack("{so s{ss sb}}", "query", query, "rights", "x-access",
+                                      names[route->access & ~JOBS_TOO], "x-job-token",
+                                      route->access & JOBS_TOO));
+    }
+    return all;
+}
 
 static int authenticate(struct request *request, struct error *err)
 {
@@ -165,11 +196,14 @@ static bool path_matches(const char *pattern, const char *path, struct buf *refe
 static int read_parameters(struct request *request, const struct route *route, struct error *err)
 {
     const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request->http));
-    const struct evkeyval *parameter;
+    struct evkeyval *parameter;
 
     if (query && evhttp_parse_query_str(query, &request->parameters) < 0)
         return error_invalid(err, "the query must have the form name=value&name=value.");
     TAILQ_FOREACH(parameter, &request->parameters, next) {
+        /* libevent decodes only the values, and clients send filter%5Bname%5D. */
+        replace_string(&parameter->key, evhttp_uridecode(parameter->key, 1, NULL));
+
         struct suggestion suggestion = {.typed = parameter->key};
 
         for (size_t i = 0; i < ARRAY_LEN(route->parameters) && route->parameters[i]; i++)
@@ -224,9 +258,9 @@ static int dispatch(struct request *request, struct error *err)
     const char *path = full_path ? text_after(full_path, PREFIX) : NULL;
     auto_buf struct buf reference = {0}, allowed = {0};
 
-    /* Where Prometheus looks unless it is told otherwise. */
-    if (text_equal(full_path, "/metrics"))
-        path = "metrics";
+    /* Where their clients look unless they are told otherwise. */
+    if (text_equal(full_path, "/metrics") || text_equal(full_path, "/openapi.json"))
+        path = full_path + 1;
     if (full_path && text_after(full_path, NEMO))
         path = full_path;
     else if (path && *path == '/')
@@ -236,12 +270,7 @@ static int dispatch(struct request *request, struct error *err)
             continue;
         if (route->method == evhttp_request_get_command(request->http))
             return serve(request, route, reference.data, err);
-        buf_join(&allowed, ", ",
-                 route->method == EVHTTP_REQ_GET     ? "GET"
-                 : route->method == EVHTTP_REQ_POST  ? "POST"
-                 : route->method == EVHTTP_REQ_PUT   ? "PUT"
-                 : route->method == EVHTTP_REQ_PATCH ? "PATCH"
-                                                     : "DELETE");
+        buf_join(&allowed, ", ", method_of(route));
     }
     if (!allowed.length)
         return error_refuse(err, ENOENT,

@@ -33,6 +33,12 @@ struct request {
 /* A handler either replies and returns zero, or returns an error for the router to report. */
 typedef int route_handler(struct request *request, struct error *err);
 
+/* api.c. By "METHOD PATH", each route's "query" and "rights". */
+json_t *api_list_routes(void);
+
+/* openapi/ */
+route_handler route_openapi;
+
 /* peer.c. The name in the result must be freed. */
 int peer_identify(const struct api *api, int fd, struct caller *ret_caller, struct error *err);
 

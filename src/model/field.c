@@ -166,7 +166,7 @@ struct word field_format_number(const struct field *field, int64_t value)
     }
 }
 
-static int64_t largest(const struct field *field)
+int64_t field_largest(const struct field *field)
 {
     switch (field->kind) {
     case FIELD_CHOICE:
@@ -192,7 +192,7 @@ int field_set_number(const struct field *field, struct spec *spec, int64_t value
         return error_invalid(err, "must not be negative.");
     if (field->kind == FIELD_PORTION && (value == 0 || value > PORTION_WHOLE))
         return error_invalid(err, "a portion lies between 0.001 and 1, as in 0.25 or 25%%.");
-    if (field->kind != FIELD_PORTION && value > largest(field))
+    if (field->kind != FIELD_PORTION && value > field_largest(field))
         return field->kind == FIELD_COUNT ? error_invalid(err, "the most is %d.", field->max)
                                           : error_invalid(err, "too large.");
     if (*slot != UNSET && *slot != value)

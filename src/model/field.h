@@ -69,6 +69,9 @@ int field_set_text(const struct field *field, struct spec *spec, const char *tex
 int field_set_number(const struct field *field, struct spec *spec, int64_t value,
                      struct error *err);
 
+/* Of a number that is no portion. */
+int64_t field_largest(const struct field *field);
+
 struct word field_format_number(const struct field *field, int64_t value);
 
 /* The field that is stored at `slot`. There must be one. */

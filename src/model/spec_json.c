@@ -3,7 +3,7 @@
 
 #include <strings.h>
 
-static const char *unit_suffix(const struct field *field)
+const char *spec_unit_suffix(const struct field *field)
 {
     switch (field->kind) {
     case FIELD_CPU:
@@ -46,12 +46,12 @@ static int read_whole_number(const struct field *field, struct spec *spec, const
         return field_set_number(field, spec, json_integer_value(given), err);
     if (json_is_real(given) && real > -0x1p53 && real < 0x1p53 && real == (double)(int64_t)real)
         return field_set_number(field, spec, (int64_t)real, err);
-    if (!*unit_suffix(field))
+    if (!*spec_unit_suffix(field))
         return error_invalid(err, "expected a whole number.");
     return error_invalid(err,
                          "expected a whole number. For a value with a unit, take \"%s\" off "
                          "the key.",
-                         unit_suffix(field));
+                         spec_unit_suffix(field));
 }
 
 int spec_read_switch(bool *slot, const json_t *value, struct error *err)
@@ -134,12 +134,12 @@ bool spec_key_find(const char *parent, const char *name, struct spec_key *ret_ke
         rest = rest ? text_after(rest, name) : NULL;
         if (rest && *rest == '.') {
             /* A group that starts with a quantity can stand for it. */
-            bool obvious = *unit_suffix(field) && !strchr(rest + 1, '.');
+            bool obvious = *spec_unit_suffix(field) && !strchr(rest + 1, '.');
 
             *ret_key = (struct spec_key){obvious ? field : NULL, .is_group = true, .typed = true};
             return true;
         }
-        if (rest && (!*rest || text_equal(rest, unit_suffix(field)))) {
+        if (rest && (!*rest || text_equal(rest, spec_unit_suffix(field)))) {
             *ret_key = (struct spec_key){field, field->kind == FIELD_GPU, *rest != '\0'};
             return true;
         }
@@ -156,7 +156,7 @@ void spec_key_list(const char *parent, struct strv *names)
             continue;
 
         size_t length = strcspn(rest, ".");
-        size_t unit = rest[length] ? 0 : strlen(unit_suffix(&spec_fields[i]));
+        size_t unit = rest[length] ? 0 : strlen(spec_unit_suffix(&spec_fields[i]));
         struct word name = word_format("%.*s", (int)length, rest);
 
         if (unit)

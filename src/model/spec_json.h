@@ -10,6 +10,9 @@ struct spec_key {
     bool typed; /* the value is written as in the flag */
 };
 
+/* What a quantity's path ends in, such as "_bytes". For other fields "". */
+const char *spec_unit_suffix(const struct field *field);
+
 /* `parent` is "" or, with its dot, "resources.cpu.". Says whether there is such a key. */
 bool spec_key_find(const char *parent, const char *name, struct spec_key *ret_key);
 
