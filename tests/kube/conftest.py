@@ -41,7 +41,7 @@ def network(request):
 def namespace(cluster):
     """The name of a new one, ready for pods."""
     name = f"test-{secrets.token_hex(4)}"
-    cluster.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+    cluster.kubectl("create", "namespace", name)
     eventually(lambda: cluster.exists("serviceaccount/default", "--namespace", name))
     yield name
     # The namespace's controller waits five seconds, and the next test wants the GPUs.
