@@ -68,6 +68,11 @@ static json_t *details_of(const struct request *request)
     return request_body(request, &body, &ignored) < 0 ? NULL : audit_details(body);
 }
 
+void audit_name_subject(struct audit *audit, const char *name)
+{
+    audit->subject = audit_subject(name);
+}
+
 void audit_see_reply(struct audit *audit, const json_t *reply)
 {
     const char *name = json_text_at(reply, "name");

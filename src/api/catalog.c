@@ -2,7 +2,7 @@
 #include "api/page.h"
 
 static const struct page_field target_sorts[] = {
-    {"created_at"}, {"updated_at"}, {"name"}, {"num_parameters"}, {0},
+    {"created_at"}, {"updated_at"}, {"name"}, {"namespace"}, {"num_parameters"}, {0},
 };
 
 static const struct page_field target_filters[] = {
@@ -14,6 +14,7 @@ static const struct page_field config_sorts[] = {
     {"created_at"},
     {"updated_at"},
     {"name"},
+    {"namespace"},
     {"target_enabled", "target.enabled"},
     {"num_parameters", "target.num_parameters"},
     {0},
@@ -47,6 +48,9 @@ int route_list_entries(struct request *request, struct error *err)
                   configs ? config_filters : target_filters, &page, err) < 0)
         return error_result(err);
 
+    if (configs)
+        control_refresh(request->api->control);
+
     auto_json json_t *all = control_list_entries(request->api->control, kind_of(request));
     json_t *reply = page_select(&page, all), *data = json_at(reply, "data");
 
@@ -59,6 +63,8 @@ int route_show_entry(struct request *request, struct error *err)
 {
     json_t *entry = NULL;
 
+    if (kind_of(request) == CATALOG_CONFIG)
+        control_refresh(request->api->control);
     if (control_show_entry(request->api->control, kind_of(request), request->name, &entry, err) < 0)
         return error_result(err);
     return reply_json(request, HTTP_OK, entry);
@@ -78,6 +84,11 @@ int route_save_entry(struct request *request, struct error *err)
     change.document = body;
     if (control_change_entry(request->api->control, &change, &entry, err) < 0)
         return error_result(err);
+    if (request->audit) {
+        auto_free char *key = catalog_key(entry);
+
+        audit_name_subject(request->audit, key);
+    }
     if (change.replaces)
         json_put(entry, "outcome",
                  json_string(change.created   ? "created"

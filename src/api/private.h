@@ -62,6 +62,7 @@ void reply_abandon(struct evhttp_request *http);
 int audit_handle(struct request *request, const char *path, route_handler *handle,
                  struct error *err);
 void audit_see_reply(struct audit *audit, const json_t *reply);
+void audit_name_subject(struct audit *audit, const char *name);
 route_handler route_audit;
 
 /* Logs something more that an admin's request has done. */

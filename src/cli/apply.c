@@ -1,6 +1,6 @@
 /* Submitting the workloads of files, all of them or none. */
 #include "base/file.h"
-#include "cli/command.h"
+#include "cli/catalog.h"
 #include "cli/phrase.h"
 #include "model/manifest/manifest.h"
 
@@ -176,6 +176,12 @@ int command_apply(struct invocation *call, struct error *err)
     for (size_t i = 0; i < files.count; i++)
         if (read_file(files.items[i], &manifests, err) < 0 && err->code != ENODATA)
             return error_result(err);
+    if (manifests.catalog.count && manifests.count)
+        return place_refuse(err, manifests.items[0].place,
+                            "a workload cannot be applied together with targets and configs. Apply "
+                            "those first, from a file of their own.");
+    if (manifests.catalog.count)
+        return catalog_apply(call, &manifests.catalog, err);
     /* A file that is all comments is fine beside others. */
     if (!manifests.count || submit_all(call, &manifests, &workloads, err) < 0)
         return error_result(err);

@@ -149,18 +149,31 @@ static const struct option *next_option(const struct command *command, size_t *c
 
     while (command->flags && command->flags[n_own].flag)
         n_own++;
-    if (*cursor < n_own)
-        return &command->flags[(*cursor)++];
+    while (*cursor < n_own)
+        if (takes(command, &command->flags[(*cursor)++]))
+            return &command->flags[*cursor - 1];
     while (*cursor - n_own < ARRAY_LEN(options))
         if (takes(command, &options[(*cursor)++ - n_own]))
             return &options[*cursor - 1 - n_own];
     return NULL;
 }
 
+static bool is_of_shape(const struct field *field)
+{
+    static const char *const paths[] = {"nodes", "node_selectors", "tolerations", "image", "shell",
+                                        "env",   "volumes"};
+
+    for (size_t i = 0; i < ARRAY_LEN(paths); i++)
+        if (text_equal(field->path, paths[i]))
+            return true;
+    return text_after(field->path, "resources.");
+}
+
 static bool takes_field(const struct command *command, const struct field *field)
 {
     return field->flag &&
            ((command->options & TAKES_SPEC) ||
+            ((command->options & TAKES_SHAPE) && is_of_shape(field)) ||
             ((command->options & TAKES_COMMAND) && text_equal(field->path, "env")) ||
             ((command->options & TAKES_PROJECT) && text_equal(field->path, "project")) ||
             ((command->options & TAKES_RESOURCES) &&
@@ -318,7 +331,7 @@ int args_parse(struct invocation *call, char **arguments, struct error *err)
         /* Its name comes first, so the command of an `exec` needs no separator. */
         flags_ended |=
             (command->options & TAKES_COMMAND) && call->words.count && arguments[0][0] != '-';
-        if (flags_ended && (command->options & (TAKES_SPEC | TAKES_COMMAND)))
+        if (flags_ended && (command->options & (TAKES_SPEC | TAKES_COMMAND | TAKES_SHAPE)))
             strv_add(&call->spec.command, *arguments);
         else if (!flags_ended && text_equal(*arguments, "--"))
             flags_ended = true;

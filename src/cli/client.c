@@ -126,9 +126,9 @@ static void send_request(const struct exchange *exchange, const char *method, co
     auto_free char *text = body ? json_compact(body) : NULL;
     auto_buf struct buf request = {0};
 
-    buf_printf(&request, "%s %s/api/v1/%s HTTP/1.1\r\nHost: %s\r\nContent-Length: %zu\r\n", method,
-               remote ? remote->prefix : "", path, remote ? remote->host_header : "gpuslice",
-               text ? strlen(text) : 0);
+    buf_printf(&request, "%s %s%s%s HTTP/1.1\r\nHost: %s\r\nContent-Length: %zu\r\n", method,
+               remote ? remote->prefix : "", *path == '/' ? "" : "/api/v1/", path,
+               remote ? remote->host_header : "gpuslice", text ? strlen(text) : 0);
     if (remote && remote->token)
         buf_printf(&request, "Authorization: Bearer %s\r\n", remote->token);
     if (exchange->key)

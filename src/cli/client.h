@@ -49,8 +49,7 @@ static inline bool client_is_shared(const struct client *client)
 
 /* Sends a request, and reads the head of a good reply. A refusal becomes the error, with -ENOENT
  * for 404, -EBUSY for 409 and -EACCES for 403. -ECONNRESET means that the server went away. `path`
- * follows
- * "/api/v1/"; `body` may be NULL. */
+ * follows "/api/v1/" unless it starts with a slash; `body` may be NULL. */
 int exchange_start(struct exchange *exchange, struct client *client, const char *method,
                    const char *path, const json_t *body, struct error *err);
 

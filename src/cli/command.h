@@ -32,6 +32,8 @@ enum option_set {
     TAKES_PROJECT = 1 << 13, /* --project, to tell namesakes apart */
     TAKES_PROJECT_FIELDS = 1 << 14,
     TAKES_CONSENT = 1 << 15,
+    TAKES_SHAPE = 1 << 20, /* those of the workload's flags that a config has, and a command */
+    TAKES_EDITS = 1 << 21, /* the flags in its own list that only `update` has */
 };
 
 struct invocation {
@@ -56,7 +58,7 @@ typedef int value_reader(struct invocation *call, const char *value, struct erro
 
 /* A flag of the command itself, as opposed to one of the workload's fields. */
 struct option {
-    uint64_t taken_by; /* 0 for every command, and in a command's own list */
+    uint64_t taken_by; /* 0 for every command that has the list */
     const char *flag, *letter, *value_name;
     const char *help; /* NULL hides it */
     value_reader *read;
@@ -127,6 +129,11 @@ command_handler command_top, command_get_node, command_report;
 /* audit.c */
 extern const struct option audit_flags[];
 command_handler command_audit;
+
+/* catalog.c and catalog_flags.c, for both targets and configs */
+extern const struct option target_flags[], target_list_flags[], config_flags[], config_list_flags[];
+command_handler command_catalog_create, command_catalog_update, command_catalog_delete,
+    command_catalog_describe, command_catalog_list;
 
 /* metrics.c */
 extern const struct option metrics_flags[];

@@ -25,10 +25,11 @@ const struct command commands[] = {
      "gpuslice submit big --gpu \"A100 80G:4\" --dry-run -o yaml -- ./train.sh",
      TAKES_SPEC | TAKES_OUTPUT | TAKES_QUIET, 1, 1},
     {"apply", command_apply, "-f FILE [flags] [-- COMMAND...]",
-     "Submit the workloads in YAML or JSON files",
+     "Submit the workloads, or save the configs, in YAML or JSON files",
      "Either all of them are accepted, or none is. A flag wins over the files, but a command or\n"
      "image that some workloads lack is for those alone.",
      "gpuslice apply -f jobs.yaml\n"
+     "gpuslice apply -f examples/catalog/targets.yaml -f examples/catalog/h100.yaml\n"
      "gpuslice apply -f elastic.yaml --image pytorch/pytorch -- python train.py",
      TAKES_FILES | TAKES_SPEC | TAKES_OUTPUT | TAKES_QUIET},
     {"list", command_list, "[PATTERN] [flags]", "Show the jobs that are waiting or running", NULL,
@@ -162,6 +163,48 @@ const struct command commands[] = {
     {"project use", command_project_use, "NAME [flags]",
      "Choose the project for your commands without --project", NULL, "gpuslice project use vision",
      TAKES_OUTPUT, 1, 1},
+    {"config create", command_catalog_create, "NAME [flags] [-- COMMAND...]",
+     "Offer a shape of job, for --config and fine-tuning",
+     "The image and the command are for jobs that name none. With training options, they are the\n"
+     "trainer. NAME may be NAMESPACE/NAME. `apply -f` takes every field, from a file.",
+     "gpuslice config create small --gpu 0.25 --cpu 2 --memory 8Gi\n"
+     "gpuslice config create slice --gpu H100:1g.10gb --toleration team=vision\n"
+     "gpuslice config create llama --target llama-8b --option sft/lora,num_gpus=1 -- ./tune.sh",
+     TAKES_SHAPE | TAKES_OUTPUT, 1, 1, config_flags},
+    {"config list", command_catalog_list, "[flags]", "Show the configs, and which cannot run here",
+     NULL,
+     "gpuslice config list\n"
+     "gpuslice config list --runnable --target llama-8b",
+     TAKES_OUTPUT, .flags = config_list_flags},
+    {"config describe", command_catalog_describe, "NAME [flags]", "Show what a config gives a job",
+     "`apply -f` takes what -o prints.", "gpuslice config describe small -o yaml", TAKES_OUTPUT, 1,
+     1},
+    {"config update", command_catalog_update, "NAME [flags] [-- COMMAND...]",
+     "Change a config, for new jobs",
+     "What you do not state stays as it is. Selectors, tolerations, variables and volumes are "
+     "each\n"
+     "replaced as a whole.",
+     "gpuslice config update small --memory 12Gi\n"
+     "gpuslice config update llama --option sft/all_weights,num_gpus=8,tensor_parallel_size=4\n"
+     "gpuslice config update slice --unset tolerations",
+     TAKES_SHAPE | TAKES_EDITS | TAKES_OUTPUT, 1, 1, config_flags},
+    {"config delete", command_catalog_delete, "NAME... [flags]",
+     "Remove configs, and leave their jobs as they are", NULL, "gpuslice config delete small",
+     TAKES_OUTPUT, 1, ANY},
+    {"target create", command_catalog_create, "NAME --params COUNT --precision TYPE [flags]",
+     "Name a model that can be fine-tuned",
+     "Nothing is downloaded: the trainer gets the path or the URI. NAME may be NAMESPACE/NAME.",
+     "gpuslice target create llama-8b --params 8B --precision bf16 --model-path /models/llama-8b",
+     TAKES_OUTPUT, 1, 1, target_flags},
+    {"target list", command_catalog_list, "[flags]", "Show the targets", NULL,
+     "gpuslice target list", TAKES_OUTPUT, .flags = target_list_flags},
+    {"target describe", command_catalog_describe, "NAME [flags]", "Show one target",
+     "`apply -f` takes what -o prints.", "gpuslice target describe llama-8b", TAKES_OUTPUT, 1, 1},
+    {"target update", command_catalog_update, "NAME [flags]", "Change a target, for new jobs", NULL,
+     "gpuslice target update llama-8b --disable", TAKES_EDITS | TAKES_OUTPUT, 1, 1, target_flags},
+    {"target delete", command_catalog_delete, "NAME... [flags]",
+     "Remove targets that no config names", "The model's files stay.",
+     "gpuslice target delete llama-8b", TAKES_OUTPUT, 1, ANY},
     {"node list", command_node_list, "[flags]", "Show the machines and their GPUs", NULL,
      "gpuslice node list -o json", TAKES_OUTPUT},
     {"node exclude", command_node_exclude, "GPU... [flags]", "Give no new work to these GPUs",

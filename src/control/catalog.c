@@ -89,7 +89,20 @@ int control_config_to_spec(const struct control *control, const json_t *config,
     return config_to_spec(config, option, spec, err);
 }
 
-/* By the same test as a submission, so the two cannot disagree. */
+/* A refusal, without what is meant for a submitter: a config's user can try nothing else. */
+static json_t *reason_of(const char *refusal)
+{
+    static const char verdict[] = " can never run here";
+    auto_free char *text = xstrdup(refusal);
+    char *advice = strstr(text, " Try --"), *middle = strstr(text, verdict);
+
+    if (advice)
+        *advice = '\0';
+    if (!middle)
+        return json_text(text);
+    return json_textf("%.*s%s", (int)(middle - text), text, middle + strlen(verdict));
+}
+
 static bool judge(const struct control *control, const json_t *config, const json_t *option,
                   json_t *verdict)
 {
@@ -97,10 +110,11 @@ static bool judge(const struct control *control, const json_t *config, const jso
     struct error why;
     bool runnable = check_target(json_at(config, "target"), &why) == 0 &&
                     config_to_spec(config, option, &spec, &why) == 0 &&
-                    sched_admit(&control->cluster, &spec.resources, &why) == 0;
+                    sched_admit(&control->cluster, &spec.resources, &why) == 0 &&
+                    sched_check_allowed(&control->cluster, &spec.resources, &why) == 0;
 
     json_put(verdict, "runnable", json_boolean(runnable));
-    json_put(verdict, "reason", json_text(runnable ? NULL : why.message));
+    json_put(verdict, "reason", runnable ? json_null() : reason_of(why.message));
     return runnable;
 }
 

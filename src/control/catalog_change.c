@@ -23,9 +23,18 @@ static int stamp(const struct control *control, enum catalog_kind kind, const js
     json_put(entry, "id", json_string(old ? json_text_at(old, "id") : id.text));
     json_put(entry, "created_at", json_string(old ? json_text_at(old, "created_at") : now.text));
     json_put(entry, "updated_at", json_string(old ? json_text_at(old, "updated_at") : now.text));
-    if (!json_at(entry, "name"))
+    if (!json_is_string(json_at(entry, "name")))
         json_put(entry, "name", json_string(id.text));
     return 0;
+}
+
+/* Writing out a default changes nothing, so what was printed can be applied again. */
+static bool says_the_same(enum catalog_kind kind, const json_t *a, const json_t *b)
+{
+    auto_json json_t *of_a = kind == CATALOG_TARGET ? target_show(a) : config_show(a, NULL);
+    auto_json json_t *of_b = kind == CATALOG_TARGET ? target_show(b) : config_show(b, NULL);
+
+    return json_equal(of_a, of_b);
 }
 
 /* A target that is written out within a config is made with it, or must agree with the one that
@@ -43,10 +52,7 @@ static int read_inner_target(const struct control *control, const json_t *docume
     if (catalog_read(CATALOG_TARGET, old, document, &target, err) < 0 ||
         stamp(control, CATALOG_TARGET, old, target, err) < 0)
         return error_result(err);
-
-    auto_json json_t *before = old ? target_show(old) : NULL, *after = target_show(target);
-
-    if (old && !json_equal(before, after))
+    if (old && !says_the_same(CATALOG_TARGET, old, target))
         return error_refuse(err, EEXIST,
                             "%s exists, and differs from this. Give its name alone, or update it.",
                             json_text_at(old, "name"));
@@ -187,7 +193,8 @@ int control_change_entry(struct control *control, struct catalog_change *change,
         resolve_target(control, entry, &target, err) < 0)
         return error_result(err);
     change->created = !old;
-    change->changed = !json_equal(old, entry);
+    change->changed =
+        !(old && change->replaces ? says_the_same(kind, old, entry) : json_equal(old, entry));
     if (old && change->changed)
         json_put(entry, "updated_at", json_string(clock_format(clock_wall_ms()).text));
 

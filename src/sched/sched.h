@@ -8,6 +8,10 @@
  * requests. */
 int sched_admit(const struct cluster *cluster, struct resources *resources, struct error *err);
 
+/* For a request that was admitted: refuses it if selectors and taints leave it too few nodes. */
+int sched_check_allowed(const struct cluster *cluster, const struct resources *resources,
+                        struct error *err);
+
 /* For a request that the packer turned down: adds a sentence with numbers, and returns the reason
  * as one word. */
 const char *sched_explain(const struct cluster *cluster, const struct resources *resources,

@@ -16,7 +16,7 @@ paths:
           page_size: PageSize
           filter[name]: string
           filter[namespace]: string
-        sort: {type: string, pattern: "^-?(created_at|updated_at|name|num_parameters)$"}
+        sort: {type: string, pattern: "^-?(created_at|updated_at|name|namespace|num_parameters)$"}
         filter[base_model]: string
         filter[enabled]: boolean
         filter[status]: string
@@ -69,7 +69,7 @@ paths:
       summary: List the configs, which are the shapes of job on offer
       query:
         <<: *paging
-        sort: {type: string, pattern: "^-?(created_at|updated_at|name|target_enabled|num_parameters)$"}
+        sort: {type: string, pattern: "^-?(created_at|updated_at|name|namespace|target_enabled|num_parameters)$"}
         filter[training_type]: TrainingType
         filter[finetuning_type]: FinetuningType
         filter[target_name]: string

@@ -16,13 +16,14 @@ static int keep_name(const json_t *old, const json_t *entry, const char *key, st
 int catalog_read(enum catalog_kind kind, const json_t *old, const json_t *document,
                  json_t **ret_entry, struct error *err)
 {
-    auto_json json_t *entry = old ? json_deep_copy(old) : json_object();
+    /* The nulls keep their places, so that the name is printed first. */
+    auto_json json_t *entry = old ? json_deep_copy(old) : json_pack("{sn sn}", "name", "namespace");
 
     if (!json_is_object(document))
         return error_invalid(err, "a %s must be a JSON object.", catalog_kind_name(kind));
     if ((kind == CATALOG_TARGET ? target_change : config_change)(entry, document, err) < 0)
         return keys_explain(err);
-    if (!json_at(entry, "namespace"))
+    if (!json_is_string(json_at(entry, "namespace")))
         json_put(entry, "namespace", json_string(CATALOG_DEFAULT_NAMESPACE));
     if (keep_name(old, entry, "name", err) < 0 || keep_name(old, entry, "namespace", err) < 0)
         return keys_explain(err);

@@ -52,27 +52,38 @@ const struct key pod_spec_keys[] = {
     {0},
 };
 
+static int read_pairs(const char *text, json_t *map, struct error *err)
+{
+    auto_strv struct strv pairs = strv_split(text ?: "", ",");
+
+    if (!pairs.count)
+        return error_invalid(err, "expected an object of labels, or a list of KEY=VALUE.");
+    for (size_t i = 0; i < pairs.count; i++) {
+        char *wanted = pairs.items[i] + strspn(pairs.items[i], " "), *name = strsep(&wanted, "=");
+
+        if (!wanted || text_ends_with(name, "!"))
+            return error_invalid(err, "expected KEY=VALUE. Other tests go in a file, as "
+                                      "pod_spec.node_affinity.");
+        if (label_check_key(name, err) < 0)
+            return error_result(err);
+        if (json_object_get(map, name))
+            return error_invalid(err, "%s is given twice.", name);
+        json_object_set_new(map, name, json_text(wanted + (*wanted == '=')));
+    }
+    return 0;
+}
+
 /* Also as flags and workloads write them: a list of KEY=VALUE. */
 int value_selectors(const json_t *value, json_t **ret_value, struct error *err)
 {
     auto_json json_t *map = json_object(), *result = NULL;
-    auto_strv struct strv pairs = {0};
+    bool several = json_is_array(value);
     const char *key;
     json_t *text;
 
-    if (json_is_string(value))
-        strv_add(&pairs, json_string_value(value));
-    else if (!json_is_object(value) && !json_to_strv(value, &pairs))
-        return error_invalid(err, "expected an object of labels, or a list of KEY=VALUE.");
-    for (size_t i = 0; i < pairs.count; i++) {
-        char *wanted = pairs.items[i], *name = strsep(&wanted, "=");
-
-        if (!wanted || text_ends_with(name, "!"))
-            return error_invalid(err, "expected KEY=VALUE. Other tests go in node_affinity.");
-        if (label_check_key(name, err) < 0)
+    for (size_t i = 0; i < (several ? json_array_size(value) : !json_is_object(value)); i++)
+        if (read_pairs(json_string_value(several ? json_array_get(value, i) : value), map, err) < 0)
             return error_result(err);
-        json_object_set_new(map, name, json_text(wanted));
-    }
     if (value_text_map(json_is_object(value) ? value : map, &result, err) < 0)
         return error_result(err);
     json_object_foreach(result, key, text)

@@ -1,6 +1,7 @@
 /* From a config to a spec. The fields that both have are read by the spec's own rules. */
 #include "model/catalog/private.h"
 #include "model/label.h"
+#include "model/spec_json.h"
 
 #include <inttypes.h>
 
@@ -31,9 +32,35 @@ static int read_field(const char *field, const json_t *value, json_t **ret_value
     return 0;
 }
 
+/* Gives the keys as a spec spells them: "mig_profile" for "migProfile". */
+static json_t *respell(const json_t *value, const char *parent)
+{
+    auto_strv struct strv known = {0};
+    const char *name;
+    json_t *inner;
+
+    spec_key_list(parent, &known);
+    if (!json_is_object(value) || !known.count)
+        return json_incref((json_t *)value);
+
+    json_t *result = json_object();
+
+    json_object_foreach((json_t *)value, name, inner) {
+        const char *key = name;
+
+        for (size_t i = 0; i < known.count; i++)
+            if (catalog_same_key(known.items[i], name) && !json_object_get(value, known.items[i]))
+                key = known.items[i];
+        json_object_set_new(result, key, respell(inner, word_format("%s%s.", parent, key).text));
+    }
+    return result;
+}
+
 int value_resources(const json_t *value, json_t **ret_value, struct error *err)
 {
-    return read_field("resources", value, ret_value, err);
+    auto_json json_t *respelled = respell(value, "resources.");
+
+    return read_field("resources", respelled, ret_value, err);
 }
 
 int value_image(const json_t *value, json_t **ret_value, struct error *err)

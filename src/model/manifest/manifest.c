@@ -36,7 +36,8 @@ static int check_kind(struct reader *reader, const struct item *document)
         const char *text = setting.value->text ? setting.value->text : "";
 
         if (text_equal(setting.name.text, "kind") && strcasecmp(text, MANIFEST_KIND) != 0)
-            return setting_refuse(reader, &setting, "expected " MANIFEST_KIND " or List.");
+            return setting_refuse(reader, &setting,
+                                  "expected " MANIFEST_KIND ", Target, Config or List.");
         if (!text_equal(setting.name.text, "api_version"))
             continue;
         reader->run_ai = strcasecmp(text, RUN_AI_VERSION) == 0;
@@ -153,6 +154,8 @@ static int read_document(struct manifests *manifests, const struct item *documen
                             "after each colon.");
     if (document->kind != ITEM_MAP || only_holds_anchors(document))
         return 0;
+    if (catalog_recognizes(document))
+        return catalog_items_add(&manifests->catalog, document, err);
     if (manifests->count == MANIFEST_MAX_WORKLOADS)
         return place_refuse(err, document->place,
                             "too many workloads. The most is %d; an array can have more members.",
@@ -167,13 +170,14 @@ int manifests_read(struct manifests *manifests, const char *file, const char *by
                    struct error *err)
 {
     auto_documents struct documents documents = {0};
-    size_t n_before = manifests->count;
+    size_t n_before = manifests->count + manifests->catalog.count;
 
     if (documents_read(&documents, file, bytes, length, err) < 0 ||
         read_document(manifests, documents.list, err) < 0)
         return error_result(err);
-    return manifests->count > n_before ? 0
-                                       : error_refuse(err, ENODATA, "%s holds no workload.", file);
+    return manifests->count + manifests->catalog.count > n_before
+               ? 0
+               : error_refuse(err, ENODATA, "%s holds no workload.", file);
 }
 
 void manifests_clear(struct manifests *manifests)
@@ -183,5 +187,6 @@ void manifests_clear(struct manifests *manifests)
         origins_clear(&manifests->items[i]);
     }
     free(manifests->items);
+    catalog_items_clear(&manifests->catalog);
     *manifests = (struct manifests){0};
 }

@@ -1,7 +1,7 @@
 /* A workload as a file states it: Run:ai's form or our own. */
 #pragma once
 
-#include "model/document/document.h"
+#include "model/catalog/file.h"
 #include "model/spec.h"
 
 #define MANIFEST_API_VERSION "gpuslice/v1"
@@ -21,11 +21,19 @@ struct manifest {
 struct manifests {
     struct manifest *items;
     size_t count;
+    struct catalog_items catalog;
 };
 
 #define auto_manifests __attribute__((cleanup(manifests_clear)))
 
-/* Adds the workloads of a file, of which there must be one. Their places borrow `file`. */
+/* As in Compose and GitLab. */
+static inline bool key_is_for_anchors(const char *key)
+{
+    return text_after(key, "x-") || *key == '.';
+}
+
+/* Adds the workloads, targets and configs of a file, of which there must be one. Their places
+ * borrow `file`. */
 int manifests_read(struct manifests *manifests, const char *file, const char *bytes, size_t length,
                    struct error *err);
 

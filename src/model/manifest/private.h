@@ -49,12 +49,6 @@ static inline bool setting_is_stated(const struct setting *setting)
     return setting->value && setting->value->kind != ITEM_NULL;
 }
 
-/* As in Compose and GitLab. */
-static inline bool key_is_for_anchors(const char *key)
-{
-    return text_after(key, "x-") || *key == '.';
-}
-
 /* lists.c */
 int list_read(struct reader *reader, const struct setting *setting, const struct field *field);
 int command_read(struct reader *reader, const struct setting *command, const struct setting *args);
