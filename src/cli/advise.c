@@ -213,8 +213,9 @@ void advise_after_run(struct client *client, const json_t *workload)
                     &advice, &ignored) < 0 ||
         json_int_at(advice, path) < 0 || json_int_at(advice, path) >= asked)
         return;
-    output_note("%s %s%s. Next time, try %s (see: gpuslice advise %s).",
-                json_text_at(workload, "name"), waste.text,
-                json_flag_at(workload, "simulated") ? " (simulated)" : "",
-                json_text_at(advice, "flags"), json_text_at(advice, "name"));
+    output_note(
+        "%s %s%s. Next time, try %s (see: gpuslice advise %s).", json_text_at(workload, "name"),
+        waste.text, json_flag_at(workload, "simulated") ? " (simulated)" : "",
+        *json_text_at(workload, "config") ? "a smaller config" : json_text_at(advice, "flags"),
+        json_text_at(advice, "name"));
 }

@@ -15,6 +15,9 @@ int catalog_apply(struct invocation *call, const struct catalog_items *items, st
 
 /* catalog_view.c */
 char *catalog_shown_name(const json_t *entry);
+
+/* As `submit` would be told. `option` may be NULL. */
+char *catalog_resource_flags(const json_t *config, const json_t *option);
 void catalog_print(enum catalog_kind kind, const json_t *entry);
 void catalog_print_list(enum catalog_kind kind, const json_t *entries);
 

@@ -30,16 +30,16 @@ static void add_flag(struct buf *flags, const char *flag, const char *value)
     text_add_shell_word(flags, value);
 }
 
-/* As `submit` would be told. */
-static char *resource_flags(const struct spec *spec)
+char *catalog_resource_flags(const json_t *config, const json_t *option)
 {
-    const struct resources *resources = &spec->resources;
+    auto_spec struct spec spec = spec_of(config, option);
+    const struct resources *resources = &spec.resources;
     struct buf flags = {0};
 
     if (resources->gpu.count > 0)
         buf_puts(&flags, gpu_request_flags(&resources->gpu).text);
     for (const struct field *field = spec_fields; field < spec_fields + spec_n_fields; field++) {
-        const void *slot = field_slot(field, spec);
+        const void *slot = field_slot(field, &spec);
         const struct strv *list = slot;
         bool of_gpu = text_after(field->path, "resources.gpu");
 
@@ -88,7 +88,7 @@ static void add_words(struct table *table, const char *label, const struct strv 
 static void add_shape(struct table *table, const json_t *config, const json_t *option)
 {
     auto_spec struct spec spec = spec_of(config, option);
-    auto_free char *flags = resource_flags(&spec);
+    auto_free char *flags = catalog_resource_flags(config, option);
     const json_t *judged = option ?: config;
 
     add_line(table, PLAIN, "Resources", flags);
@@ -227,8 +227,7 @@ void catalog_print_outcome(enum catalog_kind kind, const json_t *entry, const ch
         return;
     }
 
-    auto_spec struct spec spec = spec_of(entry, NULL);
-    auto_free char *flags = resource_flags(&spec);
+    auto_free char *flags = catalog_resource_flags(entry, NULL);
 
     output_line("%s the config %s: %s", verb, name, flags);
 }

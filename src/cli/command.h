@@ -34,6 +34,9 @@ enum option_set {
     TAKES_CONSENT = 1 << 15,
     TAKES_SHAPE = 1 << 20, /* those of the workload's flags that a config has, and a command */
     TAKES_EDITS = 1 << 21, /* the flags in its own list that only `update` has */
+    TAKES_REASON = 1 << 22,
+    TAKES_MESSAGE = 1 << 23,
+    TAKES_NEW_NAME = 1 << 24,
 };
 
 struct invocation {
@@ -134,6 +137,10 @@ command_handler command_audit;
 extern const struct option target_flags[], target_list_flags[], config_flags[], config_list_flags[];
 command_handler command_catalog_create, command_catalog_update, command_catalog_delete,
     command_catalog_describe, command_catalog_list;
+
+/* config_request.c. An answer is whatever the command's second word says. */
+extern const struct option config_requests_flags[];
+command_handler command_config_request, command_config_requests, command_config_answer;
 
 /* metrics.c */
 extern const struct option metrics_flags[];

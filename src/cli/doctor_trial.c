@@ -53,6 +53,9 @@ static json_t *describe_job(const struct trial *trial, const char *model)
     while (environ && environ[environment.count])
         environment.count++;
     json_put(job, "inherit.environment", json_from_strv(&environment));
+    json_put(job, "project", json_text(trial->doctor->client->project));
+    json_put(job, "config", json_string(SPEC_NO_CONFIG));
+    json_put(job, "image", json_string(SPEC_NO_IMAGE));
     /* The defaults grow with the share of the GPU, and could make the job wait. */
     json_put(job, "resources.cpu.request", json_string("100m"));
     json_put(job, "resources.memory.request", json_string("256Mi"));

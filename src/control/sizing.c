@@ -85,6 +85,11 @@ int control_advise(struct control *control, int64_t id, json_t **ret_advice, str
                             json_text(workload->spec.project), "owner", json_text(workload->owner),
                             "simulated", workload->simulated);
     json_object_update(*ret_advice, grounds);
+    if (control_takes_configs_only(control, &workload->spec))
+        json_array_append_new(json_at(*ret_advice, "notes"),
+                              json_textf("The project %s takes only configs: choose one that has "
+                                         "this much, or ask for it with `gpuslice config request`.",
+                                         workload->spec.project));
     return 0;
 }
 

@@ -192,6 +192,15 @@ def test_growth_and_advice_stop_at_the_most_for_a_job(gs):
     assert gpu_of(gs.json("advise", "endless"))["portion_request"] == 0.3
 
 
+def test_advice_for_a_job_with_a_config_points_to_configs(gs):
+    gs("config", "create", "whole", "--gpu", "1")
+    gs("project", "update", "default", "--configs-only")
+    assert (
+        "try a smaller config" in gs("run", "job", "--config", "whole", "--", *takes(3072)).stderr
+    )
+    assert "takes only configs" in gs("advise", "job").stdout
+
+
 def test_host_memory_grows_too(gs):
     gs("run", "host", "--memory-limit", "32Mi", "--auto-size", "--", *fills(100))
     assert reasons(gs, "host") == ["OOMKilled", "OOMKilled", ""]

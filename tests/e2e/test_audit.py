@@ -32,6 +32,29 @@ def test_changes_are_logged_and_outlive_a_kill(gs):
     assert "gpu_quota=0.5" in gs("audit").stdout
 
 
+def test_every_kind_of_admins_action_is_logged(gs):
+    gs("target", "create", "llama", "--params", "1B", "--precision", "bf16", "--model-path", "/m")
+    gs("target", "update", "llama", "--disable")
+    gs("config", "create", "small", "--gpu", "0.25")
+    gs("config", "update", "small", "--cpu", "2")
+    gs("apply", "-f", "-", input="kind: Config\nname: small\nresources: {gpu: 0.5}\n")
+    gs("project", "update", "default", "--configs-only")
+    gs("config", "request", "wide", "--gpu", "1")
+    gs("config", "decline", "wide")
+    gs("config", "delete", "small")
+    gs("target", "delete", "llama")
+    gs("node", "exclude", "0")
+    gs("node", "taint", gs.json("node", "list")[0]["name"], "team:NoSchedule")
+    gs("webhook", "test", status=None)
+    gs("server", "stop")
+    assert [action for action, _, _ in actions(gs)] == [
+        *("target.create", "target.update", "config.create", "config.update", "config.update"),
+        *("project.update", "config-request.create", "config-request.decline", "config.delete"),
+        *("target.delete", "settings.update", "node.update", "webhook.test", "server.stop"),
+    ]
+    assert all("small" in subject for _, subject, _ in actions(gs, "--action", "config.*"))
+
+
 def test_looking_trying_and_own_work_are_not_logged(gs):
     gs.submit("mine")
     gs("logs", "mine")

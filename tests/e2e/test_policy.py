@@ -272,3 +272,9 @@ def test_the_offer_stays_short_and_says_when_there_is_none(gs):
         add_config(gs, f"{'long-' * 8}{i}", resources=SMALL)
     message = refusal(gs, "--gpu", "1")
     assert ", and more." in message and message.endswith("config request --help\n")
+
+
+def test_the_doctor_tries_the_gpu_in_another_project(strict):
+    strict("project", "create", "admins", "--gpu-quota", "1", "--default-config", "large")
+    assert "only from configs" in strict("doctor", "--gpu", status=None).stdout
+    assert "only from configs" not in strict("doctor", "--gpu", "-p", "admins").stdout

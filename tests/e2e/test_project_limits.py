@@ -76,6 +76,13 @@ def test_several_cards_count_together(machine):
     assert dry(gs, "--gpu-devices-request", "4", "--gpu-portion-request", "0.6")
 
 
+def test_a_mig_profile_counts_as_its_share(machine):
+    gs = machine("H100:1:mig,cpu=16,memory=64Gi")
+    rule(gs, "--max-gpu", "0.25")
+    assert "--max-gpu is 0.25" in refusal(gs, "--gpu", "3g.40gb")
+    assert dry(gs, "--gpu", "1g.10gb")["gpu"]["mig_profile"] == "1g.10gb"
+
+
 def test_a_maximum_is_the_limit_of_a_job_that_states_none(gs):
     rule(gs, "--max-cpu", "2", "--max-memory", "64Mi")
     given = dry(gs, "--gpu", "1")
