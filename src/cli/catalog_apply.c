@@ -5,7 +5,9 @@
 /* The document of a target in the files that a config names, or NULL. */
 static json_t *target_among(const struct catalog_items *items, const json_t *config)
 {
-    const char *wanted = json_text_at(config, "target");
+    const json_t *given = json_at(config, "target");
+    /* One that was printed with its id is only a copy, so the files' own goes before it. */
+    auto_free char *wanted = json_at(given, "id") ? catalog_key(given) : json_to_bytes(given);
     json_t *found = NULL;
 
     for (size_t i = 0; i < items->count; i++) {

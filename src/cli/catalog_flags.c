@@ -19,15 +19,25 @@ static int read_disable(struct invocation *call, const char *value, struct error
     return 0;
 }
 
+static int refuse_both(const char *field, struct error *err)
+{
+    return error_invalid(err, "%s is both given and unset. Do one after the other.", field);
+}
+
 static int read_unset(struct invocation *call, const char *value, struct error *err)
 {
     auto_strv struct strv names = strv_split(value, ", ");
 
     if (!names.count)
         return error_invalid(err, "expected the name of a field, such as description.");
-    for (size_t i = 0; i < names.count; i++)
+    for (size_t i = 0; i < names.count; i++) {
+        const json_t *given = json_object_get(call->fields, names.items[i]);
+
+        if (given && !json_is_null(given))
+            return refuse_both(names.items[i], err);
         if (json_object_set_new(call->fields, names.items[i], json_null()) < 0)
             return error_invalid(err, "this is not UTF-8.");
+    }
     return 0;
 }
 
@@ -63,7 +73,9 @@ static int add_option(json_t *fields, const char *list, const char *text, struct
             return error_invalid(err, "expected KEY=VALUE after a comma, as in num_gpus=2.");
         add_setting(option, key, value);
     }
-    if (!json_is_array(json_at(fields, list)))
+    if (json_is_null(json_at(fields, list)))
+        return refuse_both(list, err);
+    if (!json_at(fields, list))
         json_put(fields, list, json_array());
     return json_array_append(json_at(fields, list), option);
 }
@@ -142,7 +154,7 @@ int catalog_flags_document(const struct invocation *call, json_t **ret_document,
 
     json_object_foreach(call->fields, key, value) {
         if (json_object_get(document, key))
-            return error_invalid(err, "%s is both given and unset. Do one after the other.", key);
+            return refuse_both(key, err);
         json_object_set(document, key, value);
     }
     *ret_document = take_ptr(&document);

@@ -60,6 +60,9 @@ def test_options_take_the_configs_share_and_may_have_their_own(machine):
     assert "--gpu A100:4 --cpu-request 3 --memory-request 1Gi" in text and "echo 'a b'" in text
     gs("config", "update", "tune+A100", "--remove-option", "lora", "--remove-option", "grpo/lora")
     assert len(gs.json("config", "describe", "meta/tune+A100")["training_options"]) == 1
+    both = ["--unset", "training_options"], ["--option", "lora"]
+    for first, second in both, both[::-1]:
+        assert "both given" in gs("config", "update", "tune+A100", *first, *second, status=2).stderr
     gs("target", "update", "llama@2", "--disable")
     assert gs("target", "list").stdout.split()[5:] == ["meta/llama@2", "8B", "bf16", "no"]
     assert "disabled" in gs("submit", "job", "--config", "tune+A100", status=2).stderr
@@ -164,6 +167,8 @@ def test_a_list_is_a_backup(machine, gs):
     other = machine("A100:1,cpu=16,memory=64Gi")
     saved = [gs(kind, "list", "-o", "yaml").stdout for kind in ("config", "target")]
     apply(other, "---\n".join(saved))
+    other("target", "update", "llama", "--precision", "int8")
+    assert "Updated the target" in apply(other, "---\n".join(saved)).stdout
     own = re.compile(r".*\b(id|created_at|updated_at): .*\n")
     restored = other("config", "list", "-o", "yaml").stdout
     assert sorted(own.sub("", restored).splitlines()) == sorted(own.sub("", saved[0]).splitlines())
