@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import random
 import string
 from collections.abc import Iterator
@@ -22,7 +23,10 @@ class JobError(Exception):
 
 
 def locate(dataset: dict[str, Any]) -> Path:
-    url: str = dataset["files_url"]
+    url: str = dataset.get("files_url") or ""
+    if not url and "DATASETS_DIR" not in os.environ:
+        raise JobError("give the dataset a files_url: the config sets no DATASETS_DIR for names.")
+    url = url or os.path.join(os.environ["DATASETS_DIR"], dataset["namespace"], dataset["name"])
     if url.startswith("hf://"):
         parts = url.removeprefix("hf://").removeprefix("datasets/").split("/")
         endpoint = dataset.get("hf_endpoint")

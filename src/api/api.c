@@ -95,6 +95,18 @@ static const struct route {
     {ADMINS, EVHTTP_REQ_PATCH, NEMO "configs/*/*", route_save_entry, {"dry_run"}},
     {ADMINS, EVHTTP_REQ_PUT, NEMO "configs/*/*", route_save_entry, {"dry_run"}},
     {ADMINS, EVHTTP_REQ_DELETE, NEMO "configs/*/*", route_delete_entry},
+    {ANYONE,
+     EVHTTP_REQ_GET,
+     NEMO "jobs",
+     route_list_jobs,
+     {"page", "page_size", "sort", "filter[status]", "filter[namespace]", "filter[project]",
+      "filter[base_model]", "filter[dataset]", "filter[training_type]", "filter[finetuning_type]",
+      "filter[epochs]", "filter[batch_size]", "filter[log_every_n_steps]"}},
+    {ANYONE, EVHTTP_REQ_POST, NEMO "jobs", route_create_job},
+    {OWNER, EVHTTP_REQ_GET, NEMO "jobs/*", route_show_job},
+    {OWNER, EVHTTP_REQ_GET, NEMO "jobs/*/status", route_job_status},
+    {OWNER, EVHTTP_REQ_GET, NEMO "jobs/*/container-logs", route_job_logs},
+    {OWNER, EVHTTP_REQ_POST, NEMO "jobs/*/cancel", route_cancel_job},
     {ANYONE, EVHTTP_REQ_GET, "cluster", route_cluster},
     {ANYONE, EVHTTP_REQ_GET, "top", route_top},
     {ANYONE, EVHTTP_REQ_GET, "metrics", route_metrics, {"format"}},
@@ -240,6 +252,9 @@ static int serve(struct request *request, const struct route *route, const char 
     if (read_parameters(request, route, err) < 0)
         return error_result(err);
     request->name = name;
+    if (text_after(route->path, NEMO "jobs/*") &&
+        control_find_tuning_job(control, name, &request->id, err) < 0)
+        return error_result(err);
     if (names_workload(route) &&
         control_resolve(control, &request->caller,
                         evhttp_find_header(&request->parameters, "project"), name, &request->id,

@@ -27,7 +27,7 @@ static bool is_logged(const struct request *request, const char *path)
     if (!request->caller.admin)
         return false;
     if (evhttp_request_get_command(request->http) == EVHTTP_REQ_GET)
-        return request->id && text_ends_with(path, "/logs");
+        return request->id && text_ends_with(path, "logs");
     for (size_t i = 0; i < ARRAY_LEN(own_work); i++)
         if (text_equal(path, own_work[i]))
             return false;

@@ -33,13 +33,18 @@ int page_read(const struct request *request, const struct page_field *sorts,
     for (const struct page_field *filter = filters; filter->name; filter++) {
         struct word parameter = word_format("filter[%s]", filter->name);
         const char *text = evhttp_find_header(&request->parameters, parameter.text);
+        int64_t number = 0;
         bool on = false;
 
         if (filter->is_switch && request_flag(request, parameter.text, &on, err) < 0)
             return error_result(err);
+        if (filter->is_number && request_number(request, parameter.text, &number, err) < 0)
+            return error_result(err);
         if (text)
             json_object_set_new(page->wanted, filter->name,
-                                filter->is_switch ? json_boolean(on) : json_text(text));
+                                filter->is_switch   ? json_boolean(on)
+                                : filter->is_number ? json_integer(number)
+                                                    : json_text(text));
     }
     return read_sort(request, sorts, page, err);
 }

@@ -9,7 +9,7 @@ struct page_field {
     const char *path; /* in an item, if it differs from the name */
     const char
         *list; /* or NULL. The path is then in the items of this list, and one must meet all */
-    bool is_switch;
+    bool is_switch, is_number;
     const char *prefix_path; /* or NULL. A filter may also say PREFIX/VALUE */
 };
 

@@ -76,6 +76,10 @@ route_handler route_list_config_requests, route_request_config, route_show_confi
 /* tokens.c */
 route_handler route_list_tokens, route_create_token, route_delete_token;
 
+/* tuning.c */
+route_handler route_create_job, route_list_jobs, route_show_job, route_job_status, route_job_logs,
+    route_cancel_job;
+
 /* tasks.c */
 route_handler route_task_result, route_task_ends, route_tree, route_report_progress, route_progress;
 

@@ -184,3 +184,19 @@ void json_put(json_t *object, const char *path, json_t *taken)
     }
     json_object_set_new(object, path, taken);
 }
+
+bool json_nests_deeper(const json_t *value, int levels)
+{
+    const char *name;
+    json_t *inner;
+
+    if (levels == 0)
+        return json_is_object(value) || json_is_array(value);
+    for (size_t i = 0; i < json_array_size(value); i++)
+        if (json_nests_deeper(json_array_get(value, i), levels - 1))
+            return true;
+    json_object_foreach((json_t *)value, name, inner)
+        if (json_nests_deeper(inner, levels - 1))
+            return true;
+    return false;
+}

@@ -47,3 +47,6 @@ bool json_flag_at(const json_t *object, const char *path);
 
 /* Takes the value, and makes the objects on the way to it. */
 void json_put(json_t *object, const char *path, json_t *taken);
+
+/* Whether more objects and lists than that lie one inside the other. */
+bool json_nests_deeper(const json_t *value, int levels);

@@ -115,6 +115,7 @@ const struct option config_flags[] = {
      "a training option: sft/lora,num_gpus=2; may be repeated", read_option},
     {0, "--target", NULL, "NAME", "the model that it fine-tunes", .key = "target"},
     {0, "--max-seq-length", NULL, "N", "the longest example, in tokens", .key = "max_seq_length"},
+    {0, "--output-dir", NULL, "FOLDER", "where its fine-tuning jobs write", .key = "output_dir"},
     {0, "--training-precision", NULL, "TYPE", "as a target's --precision",
      .key = "training_precision"},
     {0, "--description", NULL, "TEXT", "for those who choose", .key = "description"},

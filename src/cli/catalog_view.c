@@ -96,6 +96,7 @@ static void add_shape(struct table *table, const json_t *config, const json_t *o
     add_words(table, "Command", &spec.command);
     add_words(table, "Environment", &spec.env);
     add_words(table, "Volumes", &spec.volumes);
+    add_line(table, PLAIN, "Output folder", json_text_at(config, "output_dir"));
     add_line(table, GREEN, "Runs here", json_flag_at(judged, "runnable") ? "yes" : "");
     add_line(table, RED, "Cannot run here", json_text_at(judged, "reason"));
 }

@@ -163,6 +163,18 @@ json_t *control_list_tokens(const struct control *control, const struct caller *
 int control_take_result(struct control *control, const struct caller *caller,
                         const json_t *document, struct error *err);
 
+/* Fine-tuning jobs, as NeMo's API has them. `wandb_key` may be NULL. An id is that of the workload.
+ * The list has a summary of each job that the caller may see, with that "id" and its "status". */
+int control_create_tuning_job(struct control *control, const struct caller *caller,
+                              const json_t *document, const char *wandb_key, json_t **ret_job,
+                              struct error *err);
+int control_find_tuning_job(struct control *control, const char *name, int64_t *ret_id,
+                            struct error *err);
+int control_show_tuning_job(struct control *control, int64_t id, bool with_history,
+                            json_t **ret_job, struct error *err);
+int control_list_tuning_jobs(struct control *control, const struct caller *caller,
+                             json_t **ret_summaries, struct error *err);
+
 /* A job's report, or a list of them, which is stored whole or not at all. Too many give -EAGAIN. */
 int control_take_progress(struct control *control, const struct caller *caller,
                           const json_t *reports, struct error *err);

@@ -46,8 +46,8 @@ char *presets_offer(const struct control *control)
                      names.data, more);
 }
 
-static int find_config(const struct control *control, const char *name, const json_t **ret_config,
-                       struct error *err)
+int presets_find(const struct control *control, const char *name, const json_t **ret_config,
+                 struct error *err)
 {
     if (control_find_entry(control, CATALOG_CONFIG, name, ret_config, err) == 0)
         return 0;
@@ -123,7 +123,7 @@ int presets_apply(const struct control *control, const struct spec *stated, stru
     auto_spec struct spec preset = spec_empty();
     const json_t *config = NULL, *option = NULL;
 
-    if (find_config(control, spec->config, &config, err) < 0 ||
+    if (presets_find(control, spec->config, &config, err) < 0 ||
         find_option(config, spec->config_option, &option, err) < 0)
         return error_result(err);
     replace_string(&spec->config, presets_name(config));
@@ -147,7 +147,7 @@ int presets_check_default(const struct control *control, const struct project *p
     const json_t *config = NULL, *option = NULL;
     const char *name = project->policy.default_config;
 
-    if (!name || (find_config(control, name, &config, err) == 0 &&
+    if (!name || (presets_find(control, name, &config, err) == 0 &&
                   config_find_option(config, NULL, NULL, &option, err) == 0))
         return 0;
     error_set_prefix(err, "--default-config: ");

@@ -67,6 +67,7 @@ struct control {
         const struct caller *caller; /* NULL unless a submission with a key is being committed */
         const json_t *results;
     } key_due;
+    bool tuning_due; /* the workload that is being submitted is a fine-tuning job */
 
     LIST_HEAD(, observer) observers;
     alert_listener *alert_listener;
@@ -138,6 +139,10 @@ int control_admit_resources(const struct control *control, struct spec *spec,
 int presets_apply(const struct control *control, const struct spec *stated, struct spec *spec,
                   struct error *err);
 
+/* Refuses an unknown name with the configs on offer. */
+int presets_find(const struct control *control, const char *name, const json_t **ret_config,
+                 struct error *err);
+
 /* A sentence that lists the configs on offer. */
 char *presets_offer(const struct control *control);
 
@@ -173,6 +178,9 @@ int keys_recall(struct control *control, const struct caller *caller, json_t **r
                 struct error *err);
 int keys_save_due(struct control *control, struct error *err);
 void keys_sweep(struct control *control);
+
+/* tuning.c. Goes into every commit. */
+int tuning_save_due(struct control *control, struct error *err);
 
 /* nodes.c */
 int control_load_nodes(struct control *control, struct error *err);

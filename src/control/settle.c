@@ -49,6 +49,8 @@ static int commit(struct control *control, struct error *err)
     }
     if (result == 0)
         result = keys_save_due(control, err);
+    if (result == 0)
+        result = tuning_save_due(control, err);
     return store_end(control->store, result, err);
 }
 

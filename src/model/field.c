@@ -265,19 +265,6 @@ static int parse_number(const struct field *field, const char *text, int64_t *re
     }
 }
 
-static bool nests_within(const json_t *value, int levels)
-{
-    const char *key;
-    json_t *inner;
-    bool within = levels > 0 || !(json_is_object(value) || json_is_array(value));
-
-    for (size_t i = 0; within && i < json_array_size(value); i++)
-        within = nests_within(json_array_get(value, i), levels - 1);
-    json_object_foreach((json_t *)value, key, inner)
-        within = within && nests_within(inner, levels - 1);
-    return within;
-}
-
 static int check_json(const char *text, struct error *err)
 {
     auto_json json_t *value = NULL;
@@ -289,7 +276,7 @@ static int check_json(const char *text, struct error *err)
         return error_invalid(err, "expected the file's content, as an object or a list.");
     if (json_parse(text, strlen(text), &value, err) < 0)
         return error_result(err);
-    if (!nests_within(value, SPEC_MAX_JOB_FILE_DEPTH))
+    if (json_nests_deeper(value, SPEC_MAX_JOB_FILE_DEPTH))
         return error_invalid(err, "nested too deeply. The most is %d levels.",
                              SPEC_MAX_JOB_FILE_DEPTH);
     return 0;

@@ -64,6 +64,12 @@ const char *const schema_migrations[] = {
     "  value TEXT NOT NULL," /* JSON */
     "  PRIMARY KEY (workload, metric, step)) WITHOUT ROWID;"
 
+    "CREATE TABLE tuning_jobs ("
+    "  workload INTEGER PRIMARY KEY REFERENCES workloads ON DELETE CASCADE,"
+    "  name TEXT NOT NULL UNIQUE,"
+    "  uid INTEGER NOT NULL,"
+    "  summary TEXT NOT NULL);"
+
     /* It outlives the workloads. Times are microseconds of one whole GPU. */
     "CREATE TABLE spending ("
     "  start_ms INTEGER NOT NULL," /* of an hour; of a day, once it is old */

@@ -59,6 +59,14 @@ int store_thin_points(struct store *store, int64_t id, const char *metric, int64
                       struct error *err);
 int store_load_points(struct store *store, int64_t id, json_t *by_metric, struct error *err);
 
+/* Which workloads are fine-tuning jobs. Finding gives 0 for an unknown name. Listing adds to an
+ * array the summaries of one user's, or with UNSET of all, each with its stored "state". */
+int store_save_tuning_job(struct store *store, const struct workload *workload,
+                          const json_t *summary, struct error *err);
+int store_find_tuning_job(struct store *store, const char *name, int64_t *ret_id,
+                          struct error *err);
+int store_list_tuning_jobs(struct store *store, int64_t uid, json_t *list, struct error *err);
+
 int store_add_spending(struct store *store, const struct workload *workload, const char *model,
                        const struct spending *spending, struct error *err);
 

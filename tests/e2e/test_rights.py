@@ -18,6 +18,7 @@ pytestmark = pytest.mark.xdist_group("rights")
 CALLERS = "nobody", "other", "job", "owner", "admin"
 W = "/api/v1/workloads/{workload}"
 REQUEST = "/api/v1/config-requests/{request}"
+JOBS = "/v1/customization/jobs"
 REPORT = {"step": 1, "total_steps": 4, "metrics": {"train_loss": 1.5}}
 UPGRADE = {"Connection": "Upgrade", "Upgrade": "gpuslice"}
 NAMES = (f"thing{number}" for number in itertools.count())
@@ -26,6 +27,7 @@ DIGEST = hashlib.sha256(BLOB).hexdigest()
 TARGET = {"num_parameters": 8_000_000_000, "precision": "bf16"}
 OPTION = {"training_type": "sft", "finetuning_type": "lora", "num_gpus": 1}
 CONFIG = {"target": "llama", "training_options": [OPTION], "command": FOREVER}
+TUNING = {"config": "tune", "dataset": "/data", "hyperparameters": {"finetuning_type": "lora"}}
 
 
 class Row(NamedTuple):
@@ -100,6 +102,12 @@ ROWS = [
     Row("PATCH /api/v1/nodes/{node}", admins(), "node", {"labels": {"rack": "7"}}),
     *catalog_rows("target", TARGET),
     *catalog_rows("config", CONFIG),
+    Row(f"POST {JOBS}", (401, 201, 403, 201, 201), body=TUNING),
+    Row(f"GET {JOBS}", ANYONE),
+    Row(f"GET {JOBS}/{{job}}", OWNER, "tuning"),
+    Row(f"GET {JOBS}/{{job}}/status", OWNER, "tuning"),
+    Row(f"GET {JOBS}/{{job}}/container-logs", OWNER, "tuning"),
+    Row(f"POST {JOBS}/{{job}}/cancel", OWNER, "tuning"),
     Row("POST /api/v1/config-requests", (401, 201, 403, 201, 201), body=wish),
     Row("GET /api/v1/config-requests", ANYONE),
     Row(f"GET {REQUEST}", OWNER, "request"),
@@ -146,6 +154,8 @@ class World:
         self.ask(self.owner, "POST", f"/api/v1/workloads/{self.job_id}/attach", None, UPGRADE)
         self.job.request("PUT", f"blobs/{DIGEST}", BLOB)
         made(self.admin, "/v1/customization/targets", TARGET | {"name": "llama"})
+        trainer = {"name": "tune", "resources": {"gpu": 0.25}, "command": ["true"]}
+        made(self.admin, "/v1/customization/configs", CONFIG | trainer)
 
     def ask(self, client, method, path, body, headers):
         """Leaves a stream unread."""
@@ -191,6 +201,9 @@ class World:
     def config(self):
         body = CONFIG | {"name": next(NAMES)}
         return "default/" + made(self.admin, "/v1/customization/configs", body, "name")
+
+    def tuning(self):
+        return made(self.owner, JOBS, TUNING)
 
     def request(self):
         return made(self.owner, "config-requests", wish())

@@ -188,6 +188,7 @@ schemas:
             command: {description: The trainer, anyOf: ["Bytes[]?", "Bytes A line for the shell"]}
             env: Bytes[]?
         volumes: Bytes[]?
+        output_dir: string? The folder in which each fine-tuning job gets one of its own
         num_nodes: Positive?
         max_seq_length: Count?
         training_precision: Precision?

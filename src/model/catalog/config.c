@@ -5,8 +5,8 @@
 
 #define MAX_PARALLEL_SIZE (1 << 20)
 
-static const char *const training_types[] = {"sft", "dpo", "distillation", "grpo", NULL};
-static const char *const finetuning_types[] = {"lora", "lora_merged", "all_weights", NULL};
+const char *const training_types[] = {"sft", "dpo", "distillation", "grpo", NULL};
+const char *const finetuning_types[] = {"lora", "lora_merged", "all_weights", NULL};
 
 static const struct key option_keys[] = {
     {"training_type", .choices = training_types, .required = true},
@@ -30,7 +30,7 @@ static const struct key option_keys[] = {
     {0},
 };
 
-static const struct key ownership_keys[] = {
+const struct key ownership_keys[] = {
     {"created_by", value_text},
     {"updated_by", value_text},
     {"access_policies", value_text_map},
@@ -41,6 +41,13 @@ static int value_target(const json_t *value, json_t **ret_value, struct error *e
 {
     if (json_is_object(value))
         return value_object(value, ret_value, err);
+    return value_text(value, ret_value, err);
+}
+
+static int value_folder(const json_t *value, json_t **ret_value, struct error *err)
+{
+    if (!json_is_string(value) || *json_string_value(value) != '/')
+        return error_invalid(err, "expected an absolute path, as the trainer sees it.");
     return value_text(value, ret_value, err);
 }
 
@@ -69,6 +76,7 @@ static const struct key config_keys[] = {
     {"command", value_command},
     {"env", value_env},
     {"volumes", value_volumes},
+    {"output_dir", value_folder},
     {"id"},
     {"created_at"},
     {"updated_at"},

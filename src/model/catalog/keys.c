@@ -40,27 +40,11 @@ int value_switch(const json_t *value, json_t **ret_value, struct error *err)
     return 0;
 }
 
-static bool nests_deeper(const json_t *value, int levels)
-{
-    const char *name;
-    json_t *inner;
-
-    if (levels < 0)
-        return true;
-    for (size_t i = 0; i < json_array_size(value); i++)
-        if (nests_deeper(json_array_get(value, i), levels - 1))
-            return true;
-    json_object_foreach((json_t *)value, name, inner)
-        if (nests_deeper(inner, levels - 1))
-            return true;
-    return false;
-}
-
 int value_object(const json_t *value, json_t **ret_value, struct error *err)
 {
     if (!json_is_object(value))
         return error_invalid(err, "expected an object.");
-    if (nests_deeper(value, MAX_FREE_DEPTH))
+    if (json_nests_deeper(value, MAX_FREE_DEPTH))
         return error_invalid(err, "nested more than %d deep.", MAX_FREE_DEPTH);
     *ret_value = json_deep_copy(value);
     return 0;

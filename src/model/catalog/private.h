@@ -37,7 +37,8 @@ int keys_explain(struct error *err);
 value_reader value_text, value_switch, value_object, value_text_map, value_name, value_namespace;
 
 /* target.c and config.c. `entry` is empty, or a copy of the one that is changed. */
-extern const char *const precisions[];
+extern const char *const precisions[], *const training_types[], *const finetuning_types[];
+extern const struct key ownership_keys[];
 int target_change(json_t *entry, const json_t *document, struct error *err);
 int config_change(json_t *entry, const json_t *document, struct error *err);
 
