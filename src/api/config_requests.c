@@ -46,9 +46,11 @@ static int close_request(struct request *request, enum request_verdict verdict, 
                                      &(struct request_answer){request->name, verdict, body},
                                      &closed, err) < 0)
         return error_result(err);
-    if (verdict == REQUEST_APPROVED)
-        audit_also(request, "config.create", json_text_at(closed, "name"),
-                   json_at(closed, "config"));
+    if (verdict == REQUEST_APPROVED) {
+        auto_free char *key = catalog_key(json_at(closed, "config"));
+
+        audit_also(request, "config.create", key, json_at(closed, "config"));
+    }
     return reply_json(request, HTTP_OK, closed);
 }
 

@@ -55,7 +55,19 @@ static bool is_own(const struct caller *caller, const json_t *request)
     return text_equal(json_text_at(request, "user"), caller->name);
 }
 
-/* A body has `text_key` and perhaps "config", and nothing else. */
+static int check_member(const json_t *value, bool is_config, struct error *err)
+{
+    if (json_is_null(value))
+        return 0;
+    if (is_config && (!json_is_object(value) ||
+                      json_dumpb(value, NULL, 0, JSON_COMPACT) > MAX_CONFIG_KIB * 1024UL))
+        return error_invalid(err, "expected an object of at most %d KiB.", MAX_CONFIG_KIB);
+    if (!is_config && (!json_is_string(value) || json_string_length(value) > MAX_TEXT_BYTES))
+        return error_invalid(err, "expected a text of at most %d bytes.", MAX_TEXT_BYTES);
+    return 0;
+}
+
+/* A body may have `text_key` and perhaps "config", and nothing else. */
 static int check_body(const json_t *body, const char *text_key, bool takes_config,
                       struct error *err)
 {
@@ -68,21 +80,12 @@ static int check_body(const json_t *body, const char *text_key, bool takes_confi
         bool is_config = takes_config && text_equal(key, "config");
 
         if (!is_config && !text_equal(key, text_key))
-            error_set(err, true, EINVAL, "unknown field \"%.100s\". There is only %s%s.", key,
-                      takes_config ? "config and " : "", text_key);
-        else if (json_is_null(value))
-            continue;
-        else if (is_config && (!json_is_object(value) ||
-                               json_dumpb(value, NULL, 0, JSON_COMPACT) > MAX_CONFIG_KIB * 1024UL))
-            error_set(err, true, EINVAL, "config: expected an object of at most %d KiB.",
-                      MAX_CONFIG_KIB);
-        else if (!is_config &&
-                 (!json_is_string(value) || json_string_length(value) > MAX_TEXT_BYTES))
-            error_set(err, true, EINVAL, "%s: expected a text of at most %d bytes.", key,
-                      MAX_TEXT_BYTES);
-        else
-            continue;
-        return error_blame(err, "%s", key);
+            return error_invalid(err, "unknown field \"%.100s\". There is only %s%s.", key,
+                                 takes_config ? "config and " : "", text_key);
+        if (check_member(value, is_config, err) < 0) {
+            error_set_prefix(err, "%s: ", key);
+            return error_blame(err, "%s", key);
+        }
     }
     return 0;
 }

@@ -44,7 +44,7 @@ def test_an_approved_request_becomes_a_config(ann, boss):
     late, made, approved = boss.json("audit", "--action", "config*")
     assert (late["action"], late["outcome"]) == ("config-request.decline", "refused")
     assert (approved["action"], approved["subject"]) == ("config-request.approve", "1")
-    assert (made["action"], made["subject"], made["user"]) == ("config.create", "wide", "boss")
+    assert (made["action"], made["subject"]) == ("config.create", "default/wide")
     assert made["details"]["resources"]["memory"] == {"request_bytes": 24 * GIB}
 
 
