@@ -14,7 +14,7 @@ FINAL_STATES = ("Succeeded", "Failed", "Cancelled")
 
 _PATIENCE_S = 60  # outside a task; a task waits for its server without limit
 _MAX_IDLE_CONNECTIONS = 4
-_COME_BACK_LATER = (502, 503, 504)  # a proxy says the first and the last
+_COME_BACK_LATER = (408, 429, 502, 503, 504)  # only a proxy says 502 and 504
 
 
 class Client:

@@ -9,8 +9,6 @@
 
 #define PREFIX "/api/v1/"
 #define NEMO "/v1/customization/"
-#define MAX_HEADER_BYTES (64 * 1024)
-#define MAX_BODY_BYTES (16 * MIB)
 
 /* Who may use a route. */
 enum access {
@@ -306,7 +304,8 @@ static void answer(struct request request)
     auto_free char *encoded = evhttp_uriencode(simulate ? simulate : "", -1, 0);
 
     reply_header(http, "Gpuslice-Simulate", encoded);
-    if (authenticate(&request, &err) < 0 || dispatch(&request, &err) < 0)
+    if (connections_begin(request.api->connections, http, &err) < 0 ||
+        authenticate(&request, &err) < 0 || dispatch(&request, &err) < 0)
         reply_problem(&request, &err);
     evhttp_clear_headers(&request.parameters);
     free(request.caller.name);
@@ -345,8 +344,7 @@ static struct evhttp *serve_on(struct api *api, int taken_listener,
     struct evconnlistener *acceptor = evconnlistener_new(
         api->loop, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, taken_listener);
 
-    evhttp_set_max_headers_size(http, MAX_HEADER_BYTES);
-    evhttp_set_max_body_size(http, MAX_BODY_BYTES);
+    connections_watch(api->connections, http);
     evhttp_set_allowed_methods(http, UINT16_MAX);
     evhttp_set_gencb(http, on_request, api);
     evhttp_bind_listener(http, acceptor);
@@ -361,6 +359,7 @@ struct api *api_new(struct event_base *loop, struct control *control, struct web
 
     *api = (struct api){.loop = loop,
                         .control = control,
+                        .connections = connections_new(control_settings(control)),
                         .webhook = webhook,
                         .identity = identity,
                         .user = process_user_name(geteuid()),
@@ -381,6 +380,7 @@ void api_free(struct api *api)
     evhttp_free(api->http);
     if (api->remote_http)
         evhttp_free(api->remote_http);
+    connections_free(api->connections);
     free(api->user);
     free(api);
 }

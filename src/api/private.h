@@ -2,13 +2,18 @@
 #pragma once
 
 #include "api/api.h"
+#include "api/connections.h"
 
 #include <event2/http.h>
 #include <event2/keyvalq_struct.h>
 
+/* Call connections_on_close instead. */
+#pragma GCC poison evhttp_connection_set_closecb
+
 struct api {
     struct event_base *loop;
     struct evhttp *http, *remote_http; /* the second may be NULL */
+    struct connections *connections;
     struct control *control;
     struct webhook *webhook;
     struct api_identity identity;

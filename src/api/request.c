@@ -4,6 +4,7 @@
 #include <event2/buffer.h>
 
 #define MAX_KEY_BYTES 255
+#define MAX_BODY_VALUES 1000000
 
 int request_flag(const struct request *request, const char *name, bool *value, struct error *err)
 {
@@ -28,12 +29,32 @@ int request_number(const struct request *request, const char *name, int64_t *val
     return 0;
 }
 
+/* Parsed, a value of three bytes can take a hundred times that, so they are counted first. */
+static size_t count_values(const char *json, size_t length)
+{
+    size_t count = 0;
+    bool quoted = false;
+
+    for (size_t i = 0; i < length; i++) {
+        if (json[i] == '"')
+            quoted = !quoted;
+        else if (quoted)
+            i += json[i] == '\\';
+        else
+            count += json[i] == ',' || json[i] == '[' || json[i] == '{';
+    }
+    return count;
+}
+
 int request_body(const struct request *request, json_t **ret_body, struct error *err)
 {
     struct evbuffer *body = evhttp_request_get_input_buffer(request->http);
+    const char *text = (const char *)evbuffer_pullup(body, -1);
+    size_t length = evbuffer_get_length(body);
 
-    return json_parse((const char *)evbuffer_pullup(body, -1), evbuffer_get_length(body), ret_body,
-                      err);
+    if (count_values(text, length) > MAX_BODY_VALUES)
+        return error_refuse(err, EFBIG, "a body has at most %d values.", MAX_BODY_VALUES);
+    return json_parse(text, length, ret_body, err);
 }
 
 int request_submission(struct request *request, json_t **ret_body, struct error *err)
@@ -64,8 +85,9 @@ void reply_header(struct evhttp_request *http, const char *name, const char *val
     evhttp_add_header(evhttp_request_get_output_headers(http), name, value);
 }
 
-static void send_json(struct evhttp_request *http, int status, const char *type, json_t *taken)
+static void send_json(const struct request *request, int status, const char *type, json_t *taken)
 {
+    struct evhttp_request *http = request->http;
     auto_free char *text = json_compact(taken);
     struct evbuffer *body = evhttp_request_get_output_buffer(http);
 
@@ -74,6 +96,9 @@ static void send_json(struct evhttp_request *http, int status, const char *type,
         evbuffer_add(body, text, strlen(text));
         evbuffer_add(body, "\n", 1);
     }
+    /* An answer that comes later, and has only its `http`, is a small one. */
+    if (request->api)
+        connections_hold_answer(request->api->connections, http);
     reply_header(http, "Content-Type", type);
     evhttp_send_reply(http, status, NULL, NULL);
 }
@@ -84,7 +109,7 @@ int reply_json(const struct request *request, int status, json_t *taken)
         audit_see_reply(request->audit, taken);
     if (request->key.replayed)
         reply_header(request->http, "Idempotent-Replayed", "true");
-    send_json(request->http, status, "application/json", taken);
+    send_json(request, status, "application/json", taken);
     return 0;
 }
 
@@ -118,7 +143,7 @@ void reply_problem(const struct request *request, const struct error *err)
         reply_header(request->http, "Retry-After", "1");
     if (!err->refused)
         log_line("%s", err->message);
-    send_json(request->http, problem->status, "application/problem+json",
+    send_json(request, problem->status, "application/problem+json",
               json_pack("{ss ss si so so* so*}", "type", "about:blank", "title", problem->title,
                         "status", problem->status, "detail", json_text(err->message), "field",
                         err->field[0] ? json_text(err->field) : NULL, "index",

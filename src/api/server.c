@@ -31,9 +31,8 @@ int route_server(struct request *request, struct error *err)
     return reply_json(request, HTTP_OK, server);
 }
 
-static void stop_loop(struct evhttp_connection *connection, void *loop)
+static void stop_loop(void *loop)
 {
-    (void)connection;
     event_base_loopexit(loop, NULL);
 }
 
@@ -41,8 +40,7 @@ int route_stop(struct request *request, struct error *err)
 {
     /* The connection closes when the reply is out, or the caller has gone. */
     reply_header(request->http, "Connection", "close");
-    evhttp_connection_set_closecb(evhttp_request_get_connection(request->http), stop_loop,
-                                  request->api->loop);
+    connections_on_close(request->api->connections, request->http, stop_loop, request->api->loop);
     return route_server(request, err);
 }
 
@@ -78,6 +76,6 @@ int route_change_settings(struct request *request, struct error *err)
     if (request_body(request, &body, err) < 0 ||
         control_change_settings(request->api->control, body, err) < 0)
         return error_result(err);
-    webhook_set_url(request->api->webhook, control_alert_webhook(request->api->control));
+    webhook_set_url(request->api->webhook, control_settings(request->api->control)->alert_webhook);
     return route_settings(request, err);
 }

@@ -18,6 +18,7 @@ enum format {
 struct stream {
     struct observer observer; /* first, so that it leads to the stream */
     struct control *control;
+    struct connections *connections;
     struct evhttp_request *http;
     enum format format;
     bool follow, keep_up;
@@ -42,11 +43,10 @@ static void stream_free(struct stream *stream)
     free(stream);
 }
 
-static void on_disconnect(struct evhttp_connection *connection, void *context)
+static void on_disconnect(void *context)
 {
     struct stream *stream = context;
 
-    (void)connection;
     reply_abandon(stream->http);
     stream_free(stream);
 }
@@ -55,7 +55,7 @@ static void finish(struct stream *stream)
 {
     struct evhttp_request *http = stream->http;
 
-    evhttp_connection_set_closecb(evhttp_request_get_connection(http), NULL, NULL);
+    connections_on_close(stream->connections, http, NULL, NULL);
     stream_free(stream);
     evhttp_send_reply_end(http);
 }
@@ -214,18 +214,23 @@ static void on_sent(struct evhttp_connection *connection, void *context)
     advance(&stream->observer);
 }
 
-static int start(const struct request *request, struct stream settings, const char *type)
+static int start(const struct request *request, struct stream settings, const char *type,
+                 struct error *err)
 {
+    if (connections_begin_stream(request->api->connections, request->http, request->caller.uid,
+                                 err) < 0)
+        return error_result(err);
+
     struct stream *stream = xcalloc(1, sizeof(*stream));
 
     *stream = settings;
     stream->observer = (struct observer){.id = request->id, .notify = advance};
     stream->control = request->api->control;
+    stream->connections = request->api->connections;
     stream->http = request->http;
     stream->told.state = N_STATES;
     control_observe(stream->control, &stream->observer);
-    evhttp_connection_set_closecb(evhttp_request_get_connection(stream->http), on_disconnect,
-                                  stream);
+    connections_on_close(stream->connections, stream->http, on_disconnect, stream);
     reply_header(stream->http, "Content-Type", type);
     reply_header(stream->http, "X-Content-Type-Options", "nosniff");
     evhttp_send_reply_start(stream->http, HTTP_OK, NULL);
@@ -235,12 +240,11 @@ static int start(const struct request *request, struct stream settings, const ch
 
 int route_watch(struct request *request, struct error *err)
 {
-    (void)err;
     return start(
         request,
         (struct stream){
             .format = FORMAT_STATES, .follow = true, .tail = {UNSET}, .log = LOG_READER_AT(0)},
-        "application/x-ndjson");
+        "application/x-ndjson", err);
 }
 
 int route_logs(struct request *request, struct error *err)
@@ -276,5 +280,6 @@ int route_logs(struct request *request, struct error *err)
                             WORKLOAD_KEPT_LOGS, latest - WORKLOAD_KEPT_LOGS + 1);
     return start(request, stream,
                  stream.format == FORMAT_TEXT ? "text/plain; charset=utf-8"
-                                              : "application/octet-stream");
+                                              : "application/octet-stream",
+                 err);
 }

@@ -59,11 +59,10 @@ static void send_end(struct observer *observer, const struct workload *child)
     evbuffer_free(chunk);
 }
 
-static void on_disconnect(struct evhttp_connection *connection, void *context)
+static void on_disconnect(void *context)
 {
     struct ends *ends = context;
 
-    (void)connection;
     reply_abandon(ends->http);
     control_unobserve(&ends->observer);
     free(ends);
@@ -71,14 +70,16 @@ static void on_disconnect(struct evhttp_connection *connection, void *context)
 
 int route_task_ends(struct request *request, struct error *err)
 {
-    if (need_task(request, err) < 0)
+    if (need_task(request, err) < 0 ||
+        connections_begin_stream(request->api->connections, request->http, request->caller.uid,
+                                 err) < 0)
         return error_result(err);
 
     struct ends *ends = xcalloc(1, sizeof(*ends));
 
     *ends = (struct ends){{.id = request->caller.job_id, .child_ended = send_end}, request->http};
     control_observe(request->api->control, &ends->observer);
-    evhttp_connection_set_closecb(evhttp_request_get_connection(ends->http), on_disconnect, ends);
+    connections_on_close(request->api->connections, ends->http, on_disconnect, ends);
     reply_header(ends->http, "Content-Type", "application/x-ndjson");
     evhttp_send_reply_start(ends->http, HTTP_OK, NULL);
     return 0;

@@ -1,5 +1,6 @@
 #include "base/strv.h"
 
+#include <jansson.h>
 #include <string.h>
 
 void strv_take(struct strv *list, char *text)
@@ -110,4 +111,29 @@ void strv_putenv(struct strv *list, const char *assignment)
 {
     unset(list, assignment, strcspn(assignment, "="));
     strv_add(list, assignment);
+}
+
+void strv_putenv_all(struct strv *list, const struct strv *assignments)
+{
+    json_t *seen = json_object();
+    size_t first_kept;
+
+    for (size_t i = 0; i < assignments->count; i++)
+        strv_add(list, assignments->items[i]);
+    /* From the end, since the last of a name holds. */
+    for (size_t i = first_kept = list->count; i-- > 0;) {
+        auto_free char *name = xstrndup(list->items[i], strcspn(list->items[i], "="));
+
+        if (json_object_get(seen, name)) {
+            free(list->items[i]);
+            continue;
+        }
+        json_object_set_new_nocheck(seen, name, json_true());
+        list->items[--first_kept] = list->items[i];
+    }
+    json_decref(seen);
+    if (!first_kept)
+        return;
+    list->count -= first_kept;
+    memmove(list->items, list->items + first_kept, (list->count + 1) * sizeof(char *));
 }

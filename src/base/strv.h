@@ -26,3 +26,6 @@ struct strv strv_split(const char *text, const char *separators);
 const char *strv_getenv(const struct strv *list, const char *name);
 void strv_setenv(struct strv *list, const char *name, const char *value);
 void strv_putenv(struct strv *list, const char *assignment);
+
+/* As strv_putenv for each, in a time that grows no faster than the lists. */
+void strv_putenv_all(struct strv *list, const struct strv *assignments);

@@ -63,7 +63,7 @@ int control_change_settings(struct control *control, const json_t *document, str
 json_t *control_show_settings(const struct control *control, const struct caller *caller);
 
 /* The URL, which is a secret, or "". */
-const char *control_alert_webhook(const struct control *control);
+const struct settings *control_settings(const struct control *control);
 
 /* An admin's change, which may put running workloads at risk. */
 struct change_request {

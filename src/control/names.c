@@ -177,22 +177,16 @@ int control_check_access(struct control *control, const struct caller *caller, i
 }
 
 int control_find_namesake(struct control *control, const struct workload *workload,
-                          const struct workload **ret_namesake, struct error *err)
+                          int64_t earlier_id, const struct workload **ret_namesake,
+                          struct error *err)
 {
     const struct spec *spec = &workload->spec;
     int64_t id = 0;
     int result = store_find_name(
         control->store, &(struct store_name){spec->name, spec->project, workload->uid}, &id, err);
 
-    /* Those of the same submission are not in the store yet. */
-    for (size_t i = live_position(control, control->last_id + 1); i < control->n_live; i++) {
-        const struct workload *earlier = control->live[i]->workload;
-
-        if (text_equal(earlier->spec.name, spec->name) &&
-            text_equal(earlier->spec.project, spec->project))
-            id = earlier->id;
-        i += earlier->tally.n_members;
-    }
+    if (earlier_id > 0)
+        id = earlier_id;
     *ret_namesake = NULL;
     if (is_unfinished(control, id) &&
         text_equal(live_find(control, id)->workload->spec.name, spec->name))

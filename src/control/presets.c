@@ -111,8 +111,7 @@ static void take_what_runs(const struct spec *preset, const struct spec *stated,
     }
     if (spec->image)
         add_missing(&spec->volumes, &preset->volumes);
-    for (size_t i = 0; i < spec->env.count; i++)
-        strv_putenv(&env, spec->env.items[i]);
+    strv_putenv_all(&env, &spec->env);
     strv_clear(&spec->env);
     spec->env = env;
 }

@@ -200,8 +200,10 @@ void queue_undo(struct control *control, struct live *live);
 void queue_recall_past(struct control *control);
 
 /* names.c. The unfinished workload that has the name of a new one, or NULL. */
+/* `earlier_id` is that of one of the same submission, which is not in the store yet, or 0. */
 int control_find_namesake(struct control *control, const struct workload *workload,
-                          const struct workload **ret_namesake, struct error *err);
+                          int64_t earlier_id, const struct workload **ret_namesake,
+                          struct error *err);
 
 /* arrays.c. The members that are in the table, as a run of it. None for any other workload. */
 struct members {

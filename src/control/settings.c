@@ -17,9 +17,9 @@ json_t *control_show_settings(const struct control *control, const struct caller
     return to_json(&control->settings, control->excluded_gpus, caller->admin);
 }
 
-const char *control_alert_webhook(const struct control *control)
+const struct settings *control_settings(const struct control *control)
 {
-    return control->settings.alert_webhook;
+    return &control->settings;
 }
 
 int control_load_settings(struct control *control, struct error *err)

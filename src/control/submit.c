@@ -4,12 +4,19 @@
  * again unless all are committed. They are those with an id above `last_id`. */
 #include "base/clock.h"
 #include "control/private.h"
+#include "model/array.h"
+#include "model/field.h"
 #include "model/inherited.h"
 
 #include <inttypes.h>
 
 /* With the members of arrays. One commit stores them all, and the server does nothing meanwhile. */
 #define MAX_NEW_WORKLOADS 20000
+
+/* Each member has a copy of its array's spec, so a small request could otherwise fill the memory.
+ */
+#define MAX_NEW_MIB 256
+#define BYTES_PER_STRING 32
 
 struct submission {
     struct control *control;
@@ -18,6 +25,8 @@ struct submission {
     json_t *inherit; /* of the latest document that had one */
     int64_t last_id;
     bool refreshed;
+    int64_t n_bytes, inherit_bytes; /* of all that it has made, and of `inherit` */
+    json_t *ids;                    /* of what it has made, by name_in_project */
     json_t *results; /* for each document: "id", "notes", "warnings" and perhaps "unchanged" */
 };
 
@@ -75,6 +84,11 @@ static int admit(struct submission *submission, struct workload *workload, const
     return 0;
 }
 
+static char *name_in_project(const struct spec *spec)
+{
+    return xasprintf("%s/%s", spec->project, spec->name);
+}
+
 /* Gives the unfinished workload that has the name, or NULL. */
 static int assign_name_and_id(const struct submission *submission, struct workload *workload,
                               const struct workload **ret_namesake, struct error *err)
@@ -90,7 +104,12 @@ static int assign_name_and_id(const struct submission *submission, struct worklo
 
         if (suffix)
             replace_string(&spec->name, xasprintf("%.*s%s", room, workload->series, tail.text));
-        if (control_find_namesake(submission->control, workload, ret_namesake, err) < 0)
+
+        auto_free char *key = name_in_project(spec);
+        const json_t *earlier = json_object_get(submission->ids, key);
+
+        if (control_find_namesake(submission->control, workload, json_integer_value(earlier),
+                                  ret_namesake, err) < 0)
             return error_result(err);
     } while (*ret_namesake && suffix);
     return 0;
@@ -140,6 +159,50 @@ static int meet_namesake(struct submission *submission, const struct workload *w
     return error_blame(err, "name");
 }
 
+static int64_t size_of_texts(const struct spec *spec)
+{
+    size_t bytes = 0;
+
+    for (const struct field *field = spec_fields; field < spec_fields + spec_n_fields; field++) {
+        const struct strv *list = field_slot(field, spec);
+        char *const *text = field_slot(field, spec);
+
+        if (field->kind == FIELD_TEXT && *text)
+            bytes += strlen(*text);
+        /* The array waits on behalf of its members. */
+        for (size_t i = 0; field->kind == FIELD_LIST && list != &spec->after && i < list->count;
+             i++)
+            bytes += strlen(list->items[i]) + BYTES_PER_STRING;
+    }
+    return (int64_t)bytes;
+}
+
+static int count_bytes(struct submission *submission, struct spec spec, struct error *err)
+{
+    struct array array = {0};
+
+    /* Members do not have this text, so it leaves our copy of the spec. */
+    if (spec.array && array_parse(take_ptr(&spec.array), &array, err) < 0)
+        return error_result(err);
+    free(array.indexes);
+    submission->n_bytes +=
+        submission->inherit_bytes + size_of_texts(&spec) * (1 + (int64_t)array.count);
+    if (submission->n_bytes > MAX_NEW_MIB * MIB)
+        return error_refuse(err, EFBIG,
+                            "the commands and variables of one submission, counted for each of its "
+                            "workloads, take at most %d MiB. Submit fewer at a time.",
+                            MAX_NEW_MIB);
+    return 0;
+}
+
+static void take_inherit(struct submission *submission, json_t *inherit)
+{
+    submission->inherit = inherit;
+    submission->inherit_bytes =
+        (int64_t)(json_dumpb(inherit, NULL, 0, JSON_COMPACT) +
+                  BYTES_PER_STRING * json_array_size(json_at(inherit, "environment")));
+}
+
 static int add(struct submission *submission, const json_t *document, bool dry_run,
                struct error *err)
 {
@@ -153,8 +216,9 @@ static int add(struct submission *submission, const json_t *document, bool dry_r
     workload->uid = submission->caller->uid;
     workload->gid = submission->caller->gid;
     if (json_at(document, "inherit"))
-        submission->inherit = json_at(document, "inherit");
-    if (admit(submission, workload, document, notes, &same_id, err) < 0)
+        take_inherit(submission, json_at(document, "inherit"));
+    if (admit(submission, workload, document, notes, &same_id, err) < 0 ||
+        count_bytes(submission, workload->spec, err) < 0)
         return error_result(err);
     if (same_id)
         return leave_unchanged(submission, same_id);
@@ -167,7 +231,9 @@ static int add(struct submission *submission, const json_t *document, bool dry_r
             err, "snapshot: the submitter makes the copy, and names it in inherit.snapshot_dir.");
 
     struct live *live = live_add(control, take_ptr(&workload));
+    auto_free char *key = name_in_project(&live->workload->spec);
 
+    json_object_set_new(submission->ids, key, json_integer(live->workload->id));
     if (task_admit(control, submission->caller, live, err) < 0)
         return error_result(err);
     live->inherited = live->workload->task.root_id ? NULL : json_copy(submission->inherit);
@@ -240,9 +306,10 @@ static int submit_anew(struct control *control, const struct caller *caller, con
     if (parent && !parent->n_children)
         control_sample(control, caller->job_id);
 
-    auto_json json_t *results = json_array();
-    struct submission submission = {control, caller, json_is_array(document),
-                                    .last_id = control->last_id, .results = results};
+    auto_json json_t *results = json_array(), *ids = json_object();
+    struct submission submission = {
+        control,           caller, json_is_array(document), .last_id = control->last_id, .ids = ids,
+        .results = results};
     int result = add_all(&submission, document, dry_run, err);
 
     if (result == 0 && !dry_run) {

@@ -107,7 +107,7 @@ static void on_ready(void *context)
     const char *group =
         server->options->admin_group ? server->options->admin_group : DEFAULT_ADMIN_GROUP;
 
-    webhook_set_url(server->webhook, control_alert_webhook(server->control));
+    webhook_set_url(server->webhook, control_settings(server->control)->alert_webhook);
     control_listen_to_alerts(server->control, webhook_take_alert, server->webhook);
     server->api = api_new(
         server->loop, server->control, server->webhook, take_fd(&server->listener),

@@ -39,6 +39,8 @@ const struct setting all_settings[] = {
      .least = MIB, .most = QUANTITY_MAX_BYTES},
     {"blob-retention", AT(blob_retention_ms), "how long a finished pipeline's results are kept",
      .least = 1, .most = QUANTITY_MAX_DURATION_MS},
+    {"client-timeout", AT(client_timeout_ms), "how long the server waits for a silent client",
+     .least = 100, .most = HOUR_MS},
 };
 
 const size_t n_settings = ARRAY_LEN(all_settings);
@@ -57,7 +59,8 @@ struct settings settings_default(void)
                              .report_retention_ms = 400 * DAY_MS,
                              .blob_limit_bytes = 256 * GIB,
                              .blob_size_limit_bytes = 64 * GIB,
-                             .blob_retention_ms = 30 * DAY_MS};
+                             .blob_retention_ms = 30 * DAY_MS,
+                             .client_timeout_ms = 30000};
 }
 
 const char *compute_shares_name(int64_t compute_shares)

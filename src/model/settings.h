@@ -32,6 +32,7 @@ struct settings {
     int64_t report_retention_ms;
     int64_t blob_limit_bytes; /* for each user */
     int64_t blob_size_limit_bytes, blob_retention_ms;
+    int64_t client_timeout_ms;
     char alert_webhook[URL_MAX_BYTES + 1]; /* or "" */
 };
 

@@ -7,7 +7,8 @@
 #include <signal.h>
 #include <stdatomic.h>
 
-#define MAX_THREADS 2048
+/* Above all the connections that the server allows, so that it chooses which of them go. */
+#define MAX_THREADS 16384
 #define STACK_BYTES (512 * 1024)
 
 struct job {

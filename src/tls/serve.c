@@ -3,10 +3,13 @@
 #include "tls/private.h"
 
 #include <poll.h>
+#include <pthread.h>
+#include <sys/queue.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define OUT_OF_DESCRIPTORS_PAUSE_US 100000
+#define MAX_HANDSHAKES 1024
 
 struct identity {
     const char *certificate, *key;
@@ -17,7 +20,46 @@ struct identity {
 struct visit {
     SSL *session;
     const char *socket_name;
+    TAILQ_ENTRY(visit) link;
+    bool shakes_hands;
 };
+
+/* Shared with the visits' threads, which may outlive serve_main. */
+static struct {
+    pthread_mutex_t lock;
+    TAILQ_HEAD(, visit) visits; /* the oldest first */
+    long count;
+} handshakes = {PTHREAD_MUTEX_INITIALIZER, TAILQ_HEAD_INITIALIZER(handshakes.visits)};
+
+static void unlist(struct visit *visit)
+{
+    if (!visit->shakes_hands)
+        return;
+    visit->shakes_hands = false;
+    TAILQ_REMOVE(&handshakes.visits, visit, link);
+    handshakes.count--;
+}
+
+/* The oldest gives way, or clients that say nothing could lock everybody out. */
+static void begin_handshake(struct visit *visit)
+{
+    pthread_mutex_lock(&handshakes.lock);
+    if (handshakes.count >= min_i64(MAX_HANDSHAKES, sysconf(_SC_OPEN_MAX) / 8)) {
+        shutdown(SSL_get_fd(TAILQ_FIRST(&handshakes.visits)->session), SHUT_RDWR);
+        unlist(TAILQ_FIRST(&handshakes.visits));
+    }
+    visit->shakes_hands = true;
+    TAILQ_INSERT_TAIL(&handshakes.visits, visit, link);
+    handshakes.count++;
+    pthread_mutex_unlock(&handshakes.lock);
+}
+
+static void end_handshake(struct visit *visit)
+{
+    pthread_mutex_lock(&handshakes.lock);
+    unlist(visit);
+    pthread_mutex_unlock(&handshakes.lock);
+}
 
 static int load(struct identity *identity, struct error *err)
 {
@@ -59,6 +101,7 @@ static int load_if_changed(struct identity *identity, struct error *err)
 
 static void end_visit(struct visit *visit)
 {
+    end_handshake(visit);
     close(SSL_get_fd(visit->session));
     SSL_free(visit->session);
     free(visit);
@@ -71,6 +114,7 @@ static void serve_visit(void *context)
                                ? sock_connect(TLS_FOLDER_FD, visit->socket_name, SOCK_STREAM)
                                : -1;
 
+    end_handshake(visit);
     if (plain >= 0)
         relay_run(visit->session, plain);
     end_visit(visit);
@@ -95,6 +139,7 @@ static void accept_one(struct identity *identity, const char *socket_name)
     if (!visit->session || SSL_set_fd(visit->session, fd) != 1)
         abort();
     SSL_set_accept_state(visit->session);
+    begin_handshake(visit);
     if (!thread_start(serve_visit, visit))
         end_visit(visit);
 }

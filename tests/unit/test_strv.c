@@ -53,11 +53,27 @@ TEST(a_list_that_grows_and_shrinks_keeps_its_values_and_its_end)
     }
 }
 
+TEST(of_many_assignments_the_last_of_a_name_holds)
+{
+    auto_strv struct strv env = {0}, more = strv_split("A=1 AB=2 B=3 A=4", " "), none = {0};
+
+    strv_putenv_all(&env, &none);
+    strv_add(&env, "B=0");
+    strv_add(&env, "C=0");
+    strv_putenv_all(&env, &more);
+    strv_add(&env, "D=5");
+    assert_int_equal(env.count, 5);
+    for (size_t i = 0; i < env.count; i++)
+        assert_string_equal(env.items[i],
+                            ((const char *[]){"C=0", "AB=2", "B=3", "A=4", "D=5"})[i]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(splitting_leaves_out_empty_pieces),
         cmocka_unit_test(variables_go_by_their_whole_name),
+        cmocka_unit_test(of_many_assignments_the_last_of_a_name_holds),
         cmocka_unit_test(a_list_that_grows_and_shrinks_keeps_its_values_and_its_end),
     };
 

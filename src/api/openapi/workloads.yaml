@@ -137,6 +137,8 @@ schemas:
     minProperties: 1
     properties:
       resources: NewResources
+      config: string In place of `resources`
+      config_option: string
 
   State:
     type: string

@@ -182,8 +182,7 @@ static int add_what_runs(const json_t *config, const json_t *option, struct spec
     spec->command = strv_copy(&checked.command);
     spec->replace_entrypoint = checked.replace_entrypoint;
     spec->volumes = strv_copy(&checked.volumes);
-    for (size_t i = 0; i < checked.env.count; i++)
-        strv_putenv(&spec->env, checked.env.items[i]);
+    strv_putenv_all(&spec->env, &checked.env);
     return 0;
 }
 
