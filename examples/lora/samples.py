@@ -60,7 +60,7 @@ def read_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
 
 def split_text(row: dict[str, Any], tokenizer: Any, template: str) -> tuple[str, str]:
     """Gives what the model is told, and what it is to learn: the template's last field."""
-    if "messages" in row:
+    if row.get("messages"):
         if not tokenizer.chat_template:
             raise JobError(
                 "the model has no chat template. Give the config a chat_prompt_template."
@@ -70,8 +70,8 @@ def split_text(row: dict[str, Any], tokenizer: Any, template: str) -> tuple[str,
         return told, render(row["messages"], tokenize=False).removeprefix(told)
     parts = list(string.Formatter().parse(template))
     fields = [name for _, name, _, _ in parts if name]
-    missing = [name for name in fields if name not in row]
-    if missing and "text" in row:
+    missing = [name for name in fields if row.get(name) is None]
+    if missing and row.get("text"):
         return "", f"{row['text']}{tokenizer.eos_token}"
     if missing or not fields:
         raise JobError(f'expected "messages", "text", or the fields of {template!r}.')
@@ -93,7 +93,7 @@ def encode(files: list[Path], tokenizer: Any, job: dict[str, Any]) -> list[Sampl
                 told, learned = split_text(row, tokenizer, template)
             except JobError as error:
                 raise JobError(f"{place}: {error}") from None
-            start = tokenizer.encode(told, add_special_tokens="messages" not in row)
+            start = tokenizer.encode(told, add_special_tokens=not row.get("messages"))
             rest = tokenizer.encode(learned, add_special_tokens=False)
             labels = [NOT_LEARNED] * len(start) + rest
             if len(start) >= most:

@@ -109,7 +109,9 @@ def test_two_nodes_train_one_model(gs, target, tmp_path, free_port):
 
 
 def test_a_bad_row_is_named(gs, target, tmp_path):
-    write_rows(tmp_path / "rows.jsonl", [{"text": "sky is blue"}, {"question": "sky is"}])
+    write_rows(
+        tmp_path / "rows.jsonl", [{"text": "sky is blue"}, {"prompt": "sky is", "completion": None}]
+    )
     start(gs, "bad", job_file(target, tmp_path))
     gs("wait", "bad", status=1)
     assert "rows.jsonl:2: expected" in gs.show("bad")["progress"]["message"]

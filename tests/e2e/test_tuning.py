@@ -34,7 +34,8 @@ def add_catalog(gs, **fields):
 @pytest.fixture
 def jobs(served):
     """Those of a user who is no admin."""
-    add_catalog(served.gs, output_dir="/models")
+    add_catalog(served.gs)
+    served.gs("config", "update", "tune", "--output-dir", "/models/")
     return customization(served.user("ann")).jobs
 
 
