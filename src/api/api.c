@@ -293,6 +293,17 @@ static int dispatch(struct request *request, struct error *err)
     return error_refuse(err, EOPNOTSUPP, "this route takes %s.", allowed.data);
 }
 
+/* libevent leaves the body of such a request unread, and would take it for the next request. */
+static bool may_leave_body(struct evhttp_request *http)
+{
+    const char *coding =
+        evhttp_find_header(evhttp_request_get_input_headers(http), "Transfer-Encoding");
+
+    return (coding && strcasecmp(coding, "chunked") != 0) ||
+           !(evhttp_request_get_command(http) & (EVHTTP_REQ_GET | EVHTTP_REQ_POST | EVHTTP_REQ_PUT |
+                                                 EVHTTP_REQ_PATCH | EVHTTP_REQ_DELETE));
+}
+
 static void answer(struct request request)
 {
     struct evhttp_request *http = request.http;
@@ -304,6 +315,8 @@ static void answer(struct request request)
     auto_free char *encoded = evhttp_uriencode(simulate ? simulate : "", -1, 0);
 
     reply_header(http, "Gpuslice-Simulate", encoded);
+    if (may_leave_body(http))
+        reply_header(http, "Connection", "close");
     if (connections_begin(request.api->connections, http, &err) < 0 ||
         authenticate(&request, &err) < 0 || dispatch(&request, &err) < 0)
         reply_problem(&request, &err);

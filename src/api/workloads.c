@@ -142,6 +142,8 @@ int route_signal(struct request *request, struct error *err)
 
     if (signal < 1 || signal >= NSIG)
         return error_invalid(err, "signal: expected a number from 1 to %d.", NSIG - 1);
+    if (json_object_size(body) != 1)
+        return error_invalid(err, "unknown field. There is only signal.");
     if (control_signal(request->api->control, request->id, (int)signal, err) < 0)
         return error_result(err);
     return route_show(request, err);

@@ -43,6 +43,9 @@ char *json_compact(const json_t *value)
 {
     char *text = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
 
+    /* The very largest numbers are rounded up to what cannot be read again. */
+    if (text && strstr(text, "1.79769313486232e308"))
+        replace_string(&text, json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY));
     if (!text)
         abort();
     return text;

@@ -59,6 +59,7 @@ def test_whole_numbers_as_programs_write_them(api, millis):
         ("POST", "workloads", {"command": ["true"], "inherit": {"umask": -1}}, 400, "umask"),
         ("POST", "workloads", {"command": ["true"], "resources": {"gpu": 2}}, 422, "never"),
         ("POST", "workloads?dry-run=1", {"command": ["true"]}, 400, 'mean "dry_run"'),
+        ("GET", "workloads?%6cimit=0", None, 400, "limit: a page has"),
         ("GET", "workloads?limit=0", None, 400, "limit"),
         ("GET", "workloads/7", None, 404, "no workload with the id 7"),
         ("GET", "workloads/%ff%00", None, 400, "NUL"),

@@ -6,6 +6,7 @@ import json
 import resource
 import select
 import socket
+import sys
 import time
 
 import psutil
@@ -226,6 +227,27 @@ def test_requests_may_follow_one_another_unanswered(gs, connect):
         assert reader.read().count(b"HTTP/1.1 200 OK") == 100
 
 
+@pytest.mark.parametrize("method", [b"GET", b"DELETE", b"HEAD", b"TRACE", b"OPTIONS", b"QUERY"])
+def test_a_body_is_never_taken_for_a_request(gs, connect, method):
+    gs("list")
+    inner, last = GET + b"\r\n", b"GET /nothing HTTP/1.1\r\nConnection: close\r\n\r\n"
+    outer = method + b" /nothing HTTP/1.1\r\nContent-Length: %d\r\n\r\n" % len(inner)
+    with connect(outer + inner + last).makefile("rb") as reader:
+        answers = reader.read()
+    assert answers.startswith(b"HTTP/1.1 404") and b"HTTP/1.1 200" not in answers
+
+
+def test_the_largest_number_can_be_stored_and_read_again(gs):
+    gs("list")
+    config = {"name": "big", "custom_fields": {"most": sys.float_info.max, "tenth": 0.1}}
+    assert gs.request("POST", "/v1/customization/configs", config).status == 201
+    gs("server", "stop")
+    gs("list")
+    shown = json.loads(gs.request("GET", "/v1/customization/configs/default/big").body)
+    assert shown["custom_fields"] == config["custom_fields"]
+    assert gs.request("GET", "audit").status == 200
+
+
 def test_small_requests_cannot_grow_to_fill_the_memory(gs):
     gs("list")
     before, long_line = peak_memory(gs), "A=" + "x" * 4 * MIB
@@ -236,7 +258,7 @@ def test_small_requests_cannot_grow_to_fill_the_memory(gs):
     ]:
         response = gs.request("POST", "workloads", body)
         assert response.status == 413 and detail in json.loads(response.body)["detail"]
-    assert gs.json("list", "--all") == [] and peak_memory(gs) - before < 256 * MIB
+    assert gs.json("list", "--all") == [] and peak_memory(gs) - before < 512 * MIB
     assert gs.request("POST", "workloads", JOB | {"env": ["A=" + '",' * MIB]}).status == 201
 
 

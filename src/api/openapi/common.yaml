@@ -43,7 +43,7 @@ schemas:
       field: string The path of the value at fault
       index: integer Which document of a list is at fault, from 0
   Time: {type: string, format: date-time}
-  Count: {type: integer, minimum: 0, maximum: 9007199254740991}
+  Count: {type: integer, minimum: 0}
   Quantity:
     description: Written as in a flag
     type: [string, number]

@@ -98,6 +98,7 @@ paths:
       summary: Send a signal to the job's process group
       body:
         required: [signal]
+        additionalProperties: false
         properties:
           signal: {type: integer, minimum: 1, maximum: 64}
       responses:
