@@ -8,6 +8,8 @@ import requests
 import schemathesis
 
 OWN_TOKEN = os.environ["GPUSLICE_TOKEN"]
+JOBS = "/v1/customization/jobs"
+TUNING = {"config": "llama", "dataset": "/no/data"}
 STRANGE = re.compile(r"unknown (field|parameter|setting)|no such field")
 
 admin = requests.Session()
@@ -30,6 +32,9 @@ def real_names(path, pick):
     if "{request}" in path:
         body = {"config": {"name": f"wish{pick}"}}
         return {"request": str(ask("POST", "/api/v1/config-requests", json=body).get("id", 1))}
+    if "{job}" in path:
+        body = TUNING | {"hyperparameters": {"finetuning_type": "lora"}}
+        return {"job": ask("POST", JOBS, json=body).get("id", "none")}
     if "{project}" in path:
         return {"project": "vision"}
     return {"namespace": "default", "name": "llama"} if "{namespace}" in path else {}
@@ -38,7 +43,10 @@ def real_names(path, pick):
 @schemathesis.hook
 def before_call(context, case, kwargs):
     names, query = case.path_parameters or {}, case.query or {}
-    pick = zlib.crc32(ascii([names, query, case.body]).encode())
+    body = case.body if isinstance(case.body, dict) else {}
+    pick = zlib.crc32(ascii([names, query, body]).encode())
+    if case.path == JOBS and "config" in body and pick % 5:
+        body["config"] = TUNING["config"]
     if names and pick % 5 and case.method != "DELETE":
         names |= real_names(case.path, pick)
         if "workload" in names:

@@ -53,7 +53,7 @@ schemas:
     examples: [{name: vision, gpu_quota: 0.5}]
     properties:
       <<: &rules
-        name: string
+        name: {type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$"}
         gpu_quota: number?
         gpu_limit: number?
         cpu_quota_millis: Count?
