@@ -56,6 +56,17 @@ add_custom_command(OUTPUT ${openapi_source} DEPENDS ${openapi_files}
 set_source_files_properties(api/openapi/openapi.c PROPERTIES OBJECT_DEPENDS ${openapi_source}
                             COMPILE_DEFINITIONS OPENAPI_SOURCE="${openapi_source}")
 
+# And the dashboard. npm's own record is among the inputs, so that installing the packages counts.
+set(web ${PROJECT_SOURCE_DIR}/web)
+file(GLOB_RECURSE web_sources CONFIGURE_DEPENDS ${web}/src/*)
+file(GLOB web_tools CONFIGURE_DEPENDS ${web}/*.json ${web}/node_modules/.package-lock.json)
+set(dashboard_pack ${CMAKE_CURRENT_BINARY_DIR}/dashboard.pack)
+add_custom_command(OUTPUT ${dashboard_pack} VERBATIM
+                   DEPENDS ${web_sources} ${web_tools} ${web}/build.mjs ${web}/pack.cmake
+                   COMMAND ${CMAKE_COMMAND} -D OUTPUT=${dashboard_pack} -P ${web}/pack.cmake)
+set_source_files_properties(api/assets.c PROPERTIES OBJECT_DEPENDS ${dashboard_pack}
+                            COMPILE_DEFINITIONS DASHBOARD_PACK="${dashboard_pack}")
+
 target_include_directories(gpuslice_probe PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(gpuslice_base SYSTEM PUBLIC ${curl_INCLUDE_DIRS})
 target_compile_definitions(gpuslice_base PUBLIC GPUSLICE_VERSION="${PROJECT_VERSION}")

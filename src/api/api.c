@@ -15,6 +15,7 @@ enum access {
     ADMINS,
     OWNER, /* of the workload, and admins */
     ANYONE,
+    PUBLIC, /* even those without a token */
     JOBS_TOO =
         1 << 2 /* with their own tokens, and for a workload only if it is they or a descendant */
 };
@@ -126,6 +127,9 @@ static const struct route {
     {ANYONE, EVHTTP_REQ_GET, "tokens", route_list_tokens},
     {ANYONE, EVHTTP_REQ_POST, "tokens", route_create_token},
     {ANYONE, EVHTTP_REQ_DELETE, "tokens/*", route_delete_token},
+    {ANYONE, EVHTTP_REQ_POST, "sign-in-links", route_create_link},
+    {PUBLIC, EVHTTP_REQ_POST, "sessions", route_sign_in},
+    {ANYONE, EVHTTP_REQ_DELETE, "sessions/current", route_sign_out},
     {ANYONE, EVHTTP_REQ_GET, "openapi.json", route_openapi},
     {ANYONE, EVHTTP_REQ_GET, "server", route_server},
     {ADMINS, EVHTTP_REQ_POST, "server/stop", route_stop},
@@ -143,7 +147,7 @@ static const char *method_of(const struct route *route)
 json_t *api_list_routes(void)
 {
     static const char *const names[] = {
-        [ADMINS] = "admins", [OWNER] = "owner", [ANYONE] = "anyone"};
+        [ADMINS] = "admins", [OWNER] = "owner", [ANYONE] = "anyone", [PUBLIC] = "public"};
     json_t *all = json_object();
 
     for (const struct route *route = routes; route < routes + ARRAY_LEN(routes); route++) {
@@ -165,14 +169,13 @@ static int authenticate(struct request *request, struct error *err)
 {
     static const char scheme[] = "Bearer ";
     struct evhttp_connection *connection = evhttp_request_get_connection(request->http);
-    const char *header =
-        evhttp_find_header(evhttp_request_get_input_headers(request->http), "Authorization");
+    const char *header = request_header(request, "Authorization");
 
     if (header && strncasecmp(header, scheme, strlen(scheme)) == 0)
         return control_identify(request->api->control,
                                 header + strlen(scheme) + strspn(header + strlen(scheme), " "),
-                                &request->caller, err);
-    if (request->remote)
+                                dashboard_account(request), &request->caller, err);
+    if (request->entrance != ENTRANCE_SOCKET)
         return error_refuse(
             err, EKEYREJECTED,
             "this server needs a token: set GPUSLICE_TOKEN, or run `gpuslice login`. "
@@ -180,6 +183,20 @@ static int authenticate(struct request *request, struct error *err)
     return peer_identify(request->api,
                          bufferevent_getfd(evhttp_connection_get_bufferevent(connection)),
                          &request->caller, err);
+}
+
+static int admit(struct request *request, bool needs_token, struct error *err)
+{
+    if (dashboard_check_source(request, needs_token, err) < 0)
+        return error_result(err);
+    return needs_token ? authenticate(request, err) : 0;
+}
+
+static bool is_for_a_page(const struct request *request, const char *path)
+{
+    return request->entrance != ENTRANCE_SOCKET &&
+           (evhttp_request_get_command(request->http) & (EVHTTP_REQ_GET | EVHTTP_REQ_HEAD)) &&
+           path && !text_after(path, "/api/") && !text_after(path, "/v1/");
 }
 
 static bool names_workload(const struct route *route)
@@ -236,6 +253,8 @@ static int serve(struct request *request, const struct route *route, const char 
     size_t length = 0;
     auto_free char *name = reference ? evhttp_uridecode(reference, 0, &length) : NULL;
 
+    if (admit(request, route->access != PUBLIC, err) < 0)
+        return error_result(err);
     if (name && strlen(name) != length)
         return error_invalid(err, "a name cannot hold a NUL.");
     if (request->caller.job_id && !(route->access & JOBS_TOO))
@@ -285,6 +304,11 @@ static int dispatch(struct request *request, struct error *err)
             return serve(request, route, reference.data, err);
         buf_join(&allowed, ", ", method_of(route));
     }
+    if (!path && is_for_a_page(request, full_path))
+        return admit(request, false, err) < 0 ? error_result(err)
+                                              : assets_serve(request, full_path, err);
+    if (admit(request, true, err) < 0)
+        return error_result(err);
     if (!allowed.length)
         return error_refuse(err, ENOENT,
                             "this server (gpuslice " GPUSLICE_VERSION ") has no route %.200s.",
@@ -317,8 +341,7 @@ static void answer(struct request request)
     reply_header(http, "Gpuslice-Simulate", encoded);
     if (may_leave_body(http))
         reply_header(http, "Connection", "close");
-    if (connections_begin(request.api->connections, http, &err) < 0 ||
-        authenticate(&request, &err) < 0 || dispatch(&request, &err) < 0)
+    if (connections_begin(request.api->connections, http, &err) < 0 || dispatch(&request, &err) < 0)
         reply_problem(&request, &err);
     evhttp_clear_headers(&request.parameters);
     free(request.caller.name);
@@ -331,7 +354,12 @@ static void on_local_request(struct evhttp_request *http, void *api)
 
 static void on_remote_request(struct evhttp_request *http, void *api)
 {
-    answer((struct request){.api = api, .http = http, .remote = true});
+    answer((struct request){.api = api, .http = http, .entrance = ENTRANCE_PORT});
+}
+
+static void on_dashboard_request(struct evhttp_request *http, void *api)
+{
+    answer((struct request){.api = api, .http = http, .entrance = ENTRANCE_DASHBOARD});
 }
 
 static void resume_accepting(evutil_socket_t fd, short what, void *listener)
@@ -378,12 +406,20 @@ struct api *api_new(struct event_base *loop, struct control *control, struct web
                         .user = process_user_name(geteuid()),
                         .started_ms = clock_wall_ms()};
     api->http = serve_on(api, listener, on_local_request);
+    dashboard_reopen(api);
     return api;
 }
 
 void api_serve_remote(struct api *api, int taken_listener)
 {
     api->remote_http = serve_on(api, taken_listener, on_remote_request);
+}
+
+void api_serve_dashboard(struct api *api, int taken_listener)
+{
+    if (api->dashboard_http)
+        evhttp_free(api->dashboard_http);
+    api->dashboard_http = serve_on(api, taken_listener, on_dashboard_request);
 }
 
 void api_free(struct api *api)
@@ -393,6 +429,8 @@ void api_free(struct api *api)
     evhttp_free(api->http);
     if (api->remote_http)
         evhttp_free(api->remote_http);
+    if (api->dashboard_http)
+        evhttp_free(api->dashboard_http);
     connections_free(api->connections);
     free(api->user);
     free(api);

@@ -12,6 +12,7 @@ struct api_identity {
     const char *simulate;    /* or NULL */
     const char *admin_group; /* of a system server; NULL for a personal one */
     const char *url;         /* of its TCP port, or NULL */
+    bool has_public_names;   /* that port has TLS, its own or a proxy's */
 };
 
 /* Serves on a listening Unix socket, which it takes. A request to stop ends the loop. */

@@ -20,7 +20,7 @@ struct audit {
  * rest. */
 static bool is_logged(const struct request *request, const char *path)
 {
-    static const char *const own_work[] = {"workloads", "blobs/*", "jobs"};
+    static const char *const own_work[] = {"workloads", "blobs/*", "jobs", "sessions/current"};
     bool dry_run = false;
     struct error ignored;
 

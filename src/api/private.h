@@ -12,7 +12,9 @@
 
 struct api {
     struct event_base *loop;
-    struct evhttp *http, *remote_http; /* the second may be NULL */
+    struct evhttp *http, *remote_http, *dashboard_http; /* the last two may be NULL */
+    int dashboard_port;                                 /* or 0 */
+    bool knows_accounts;                                /* of those who connect to it */
     struct connections *connections;
     struct control *control;
     struct webhook *webhook;
@@ -21,13 +23,19 @@ struct api {
     int64_t started_ms;
 };
 
+enum entrance {
+    ENTRANCE_SOCKET,
+    ENTRANCE_PORT, /* that of --listen */
+    ENTRANCE_DASHBOARD
+};
+
 struct request {
     struct api *api;
     struct evhttp_request *http;
     struct evkeyvalq parameters;
     struct caller caller;
     struct submit_key key;
-    bool remote;
+    enum entrance entrance;
     const char *name;    /* what stands for "*" in the route */
     int64_t id;          /* of the workload that it names */
     struct audit *audit; /* or NULL if it is not logged */
@@ -41,6 +49,23 @@ typedef int route_handler(struct request *request, struct error *err);
 /* api.c. By "METHOD PATH", each route's "query" and "rights". */
 json_t *api_list_routes(void);
 
+/* In place of the dashboard's earlier port, if it had one. */
+void api_serve_dashboard(struct api *api, int taken_listener);
+
+/* assets.c. The check fails in a build without the dashboard. */
+int assets_check(struct error *err);
+int assets_serve(const struct request *request, const char *path, struct error *err);
+
+/* dashboard.c. The port is opened again for as long as somebody is signed in. */
+void dashboard_reopen(struct api *api);
+route_handler route_create_link, route_sign_in, route_sign_out;
+
+/* Refuses what a page of another site has sent. */
+int dashboard_check_source(const struct request *request, bool needs_token, struct error *err);
+
+/* The uid behind a request on the dashboard's port, or UNSET. */
+int64_t dashboard_account(const struct request *request);
+
 /* openapi/ */
 route_handler route_openapi;
 
@@ -52,6 +77,10 @@ int request_flag(const struct request *request, const char *name, bool *value, s
 int request_number(const struct request *request, const char *name, int64_t *value,
                    struct error *err);
 int request_body(const struct request *request, json_t **ret_body, struct error *err);
+const char *request_header(const struct request *request, const char *name); /* or NULL */
+
+/* For a caller who is not known yet. */
+int request_small_body(const struct request *request, json_t **ret_body, struct error *err);
 
 /* The body of a submission. With the header Idempotency-Key, it also gives the caller a key. */
 int request_submission(struct request *request, json_t **ret_body, struct error *err);

@@ -5,6 +5,12 @@
 
 #define MAX_KEY_BYTES 255
 #define MAX_BODY_VALUES 1000000
+#define MAX_SMALL_BODY_BYTES 1024
+
+const char *request_header(const struct request *request, const char *name)
+{
+    return evhttp_find_header(evhttp_request_get_input_headers(request->http), name);
+}
 
 int request_flag(const struct request *request, const char *name, bool *value, struct error *err)
 {
@@ -57,10 +63,16 @@ int request_body(const struct request *request, json_t **ret_body, struct error 
     return json_parse(text, length, ret_body, err);
 }
 
+int request_small_body(const struct request *request, json_t **ret_body, struct error *err)
+{
+    if (evbuffer_get_length(evhttp_request_get_input_buffer(request->http)) > MAX_SMALL_BODY_BYTES)
+        return error_refuse(err, EFBIG, "this body has at most %d bytes.", MAX_SMALL_BODY_BYTES);
+    return request_body(request, ret_body, err);
+}
+
 int request_submission(struct request *request, json_t **ret_body, struct error *err)
 {
-    const char *key =
-        evhttp_find_header(evhttp_request_get_input_headers(request->http), "Idempotency-Key");
+    const char *key = request_header(request, "Idempotency-Key");
     size_t length = 0;
 
     while (key && key[length] >= ' ' && key[length] <= '~')
@@ -100,6 +112,7 @@ static void send_json(const struct request *request, int status, const char *typ
     if (request->api)
         connections_hold_answer(request->api->connections, http);
     reply_header(http, "Content-Type", type);
+    reply_header(http, "X-Content-Type-Options", "nosniff");
     evhttp_send_reply(http, status, NULL, NULL);
 }
 

@@ -25,5 +25,10 @@ char *tcp_address_format(const struct tcp_address *address);
 int tcp_listen(struct tcp_address *address, struct error *err);
 bool tcp_is_on_loopback(int fd);
 
+/* The account that holds the other end of an IPv4 connection within this machine, or -1. Whether
+ * the kernel ever says is tried on a listener. */
+int64_t tcp_peer_uid(int fd);
+bool tcp_knows_peers(int listener);
+
 /* Returns a descriptor that blocks. -ENXIO means that the name is unknown. */
 int tcp_connect(const struct tcp_address *address, struct error *err);

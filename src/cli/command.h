@@ -142,6 +142,10 @@ command_handler command_catalog_create, command_catalog_update, command_catalog_
 extern const struct option config_requests_flags[];
 command_handler command_config_request, command_config_requests, command_config_answer;
 
+/* ui.c */
+extern const struct option ui_flags[];
+command_handler command_ui;
+
 /* metrics.c */
 extern const struct option metrics_flags[];
 

@@ -43,6 +43,12 @@ const struct command commands[] = {
      "gpuslice top bert\n"
      "gpuslice top bert --attempt 1 -o json",
      TAKES_PROJECT | TAKES_OUTPUT, 0, 1, top_flags},
+    {"ui", command_ui, "[flags]", "Open the dashboard in a browser, signed in",
+     "It also prints a link, which is good once and for 5 minutes, and the line for using it over "
+     "SSH.",
+     "gpuslice ui\n"
+     "gpuslice ui --no-browser --port 9470",
+     TAKES_OUTPUT, .flags = ui_flags},
     {"describe project", command_describe_project, "NAME [flags]",
      "Show a project's quota, use and fair share", NULL, "gpuslice describe project vision",
      TAKES_OUTPUT, 1, 1},

@@ -258,7 +258,7 @@ int control_new(struct event_base *loop, struct store *store, const struct home 
         control_load_settings(control, err) < 0 || control_load_projects(control, err) < 0 ||
         control_load_nodes(control, err) < 0 || control_load_tokens(control, err) < 0 ||
         control_load_catalog(control, err) < 0 || control_load_config_requests(control, err) < 0 ||
-        load_unfinished(control, err) < 0) {
+        control_load_sessions(control, err) < 0 || load_unfinished(control, err) < 0) {
         control_free(control);
         return error_result(err);
     }
@@ -279,6 +279,7 @@ void control_free(struct control *control)
     json_decref(control->config_requests);
     json_decref(control->tokens);
     json_decref(control->guests);
+    json_decref(control->codes);
     json_decref(control->catalog[CATALOG_TARGET]);
     json_decref(control->catalog[CATALOG_CONFIG]);
     json_decref(control->node_marks);

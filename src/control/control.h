@@ -33,6 +33,8 @@ struct caller {
     bool by_token;
     int64_t job_id, run_id; /* 0 unless a job calls. The second is its first ancestor, or itself */
     struct submit_key *key; /* or NULL */
+    bool by_session;        /* of the dashboard, which is a token too */
+    char token_id[16];      /* of a user's token */
 };
 
 /* `ready` is called once, when the hardware is known and earlier attempts are picked up. Until then
@@ -148,9 +150,10 @@ int control_attach(struct control *control, int64_t id, int fd, struct error *er
 /* `request` has "command", "env" and "terminal", as in a spec. */
 int control_exec(struct control *control, int64_t id, json_t *request, int fd, struct error *err);
 
-/* Refuses a bad token with -EKEYREJECTED. The name in the result must be freed. */
-int control_identify(struct control *control, const char *token, struct caller *ret_caller,
-                     struct error *err);
+/* Refuses a bad token with -EKEYREJECTED. The name in the result must be freed. `account` is the
+ * uid that has sent it, or UNSET: a session serves only the one that signed in. */
+int control_identify(struct control *control, const char *token, int64_t account,
+                     struct caller *ret_caller, struct error *err);
 
 /* `document` has any of "user", "admin", "expires" and "note". Only its result has the "token". */
 int control_create_token(struct control *control, const struct caller *caller,
@@ -158,6 +161,18 @@ int control_create_token(struct control *control, const struct caller *caller,
 int control_delete_token(struct control *control, const struct caller *caller, const char *id,
                          struct error *err);
 json_t *control_list_tokens(const struct control *control, const struct caller *caller);
+
+/* A code signs in once, as the caller. `life` may be NULL. Unless `account` is UNSET, no other uid
+ * may use the code. */
+int control_create_code(struct control *control, const struct caller *caller, const json_t *life,
+                        int64_t account, json_t **ret_code, struct error *err);
+int control_sign_in(struct control *control, const char *code, int64_t account,
+                    json_t **ret_session, struct error *err);
+bool control_has_sessions(const struct control *control);
+
+/* The port that the dashboard had last, or UNSET. */
+int64_t control_dashboard_port(const struct control *control);
+int control_keep_dashboard_port(struct control *control, int port, struct error *err);
 
 /* `document` has "blob", and perhaps "blobs" and "final". */
 int control_take_result(struct control *control, const struct caller *caller,

@@ -42,8 +42,10 @@ struct control {
     json_t *node_marks; /* the "labels" and "taints" that admins gave, by node */
     int64_t last_id;
     struct settings settings;
-    json_t *excluded_gpus;    /* UUIDs as keys */
-    json_t *tokens, *guests;  /* by id; and by name, the users who have no account here */
+    json_t *excluded_gpus;   /* UUIDs as keys */
+    json_t *tokens, *guests; /* by id; and by name, the users who have no account here */
+    json_t *codes;           /* for signing in, by their digests */
+    int64_t dashboard_port;
     bool shared;              /* it is a system server */
     struct project *projects; /* by name */
     size_t n_projects;
@@ -172,6 +174,17 @@ int control_config_to_spec(const struct control *control, const json_t *config,
 /* tokens.c */
 int control_load_tokens(struct control *control, struct error *err);
 char *token_new_for_job(int64_t id);
+bool token_has_expired(const json_t *token);
+int token_check_user(struct control *control, const char *name, struct error *err);
+
+/* Gives a token its id and secret, and stores it. The result is what its user is shown. */
+int token_issue(struct control *control, json_t *token, json_t **ret_shown, struct error *err);
+
+/* With the sessions that it has led to. */
+int token_remove(struct control *control, const char *id, struct error *err);
+
+/* sessions.c */
+int control_load_sessions(struct control *control, struct error *err);
 
 /* keys.c. The first gives NULL for a key that is new. The second goes into every commit. */
 int keys_recall(struct control *control, const struct caller *caller, json_t **ret_results,

@@ -10,6 +10,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <pwd.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #define PREFIX "gps_"
@@ -67,7 +68,12 @@ static int find_user(struct control *control, const char *name, bool may_add,
     return 0;
 }
 
-static bool has_expired(const json_t *token)
+int token_check_user(struct control *control, const char *name, struct error *err)
+{
+    return find_user(control, name, false, &(struct caller){0}, err);
+}
+
+bool token_has_expired(const json_t *token)
 {
     return json_int_at(token, "expires_ms") != UNSET &&
            json_int_at(token, "expires_ms") <= clock_wall_ms();
@@ -91,8 +97,8 @@ static int identify_job(const struct control *control, const char *text, struct 
     return 0;
 }
 
-int control_identify(struct control *control, const char *text, struct caller *ret_caller,
-                     struct error *err)
+int control_identify(struct control *control, const char *text, int64_t account,
+                     struct caller *ret_caller, struct error *err)
 {
     const char *rest = text_after(text, PREFIX);
     const json_t *token =
@@ -105,14 +111,21 @@ int control_identify(struct control *control, const char *text, struct caller *r
         return error_refuse(err, EKEYREJECTED,
                             "that token is unknown, or has been revoked. Get one with `gpuslice "
                             "token create` on the server's machine, or from an admin.");
-    if (has_expired(token))
+    if (token_has_expired(token))
         return error_refuse(err, EKEYREJECTED, "that token expired at %s.",
                             clock_format(json_int_at(token, "expires_ms")).text);
+    /* While the server was down, another account could have taken its port and been sent this. */
+    if (json_int_at(token, "account") != UNSET && json_int_at(token, "account") != account)
+        return error_refuse(err, EKEYREJECTED,
+                            "that session serves only the account that signed in, on the "
+                            "dashboard's port. Run: gpuslice ui");
     if (find_user(control, json_text_at(token, "user"), false, ret_caller, err) < 0)
         return error_refuse(err, EKEYREJECTED, "%s", err->message);
     ret_caller->name = xstrdup(json_text_at(token, "user"));
     ret_caller->admin = json_flag_at(token, "admin");
     ret_caller->by_token = true;
+    ret_caller->by_session = json_flag_at(token, "session");
+    snprintf(ret_caller->token_id, sizeof(ret_caller->token_id), "%.*s", ID_LENGTH, rest);
     return 0;
 }
 
@@ -120,12 +133,12 @@ static json_t *show(const char *id, const json_t *token)
 {
     int64_t expires_ms = json_int_at(token, "expires_ms");
 
-    return json_pack("{ss ss sb ss ss so sb}", "id", id, "user", json_text_at(token, "user"),
-                     "admin", json_flag_at(token, "admin"), "note", json_text_at(token, "note"),
-                     "created_at", clock_format(json_int_at(token, "created_ms")).text,
-                     "expires_at",
-                     expires_ms == UNSET ? json_null() : json_string(clock_format(expires_ms).text),
-                     "expired", has_expired(token));
+    return json_pack(
+        "{ss ss sb ss ss so sb sb}", "id", id, "user", json_text_at(token, "user"), "admin",
+        json_flag_at(token, "admin"), "note", json_text_at(token, "note"), "created_at",
+        clock_format(json_int_at(token, "created_ms")).text, "expires_at",
+        expires_ms == UNSET ? json_null() : json_string(clock_format(expires_ms).text), "expired",
+        token_has_expired(token), "session", json_flag_at(token, "session"));
 }
 
 static json_t *list_of(const struct control *control, const char *user)
@@ -184,7 +197,10 @@ static int check_rights(const struct control *control, const struct caller *call
                         const char *user, bool admin, struct error *err)
 {
     auto_json json_t *theirs = list_of(control, user);
+    int count = 0;
 
+    for (size_t i = 0; i < json_array_size(theirs); i++)
+        count += !json_flag_at(json_array_get(theirs, i), "session");
     if (!caller->admin && (admin || !text_equal(user, caller->name)))
         return error_refuse(err, EACCES,
                             "only an admin may make a token for another user, or for an admin.");
@@ -193,9 +209,29 @@ static int check_rights(const struct control *control, const struct caller *call
         return error_refuse(
             err, EACCES,
             "a token cannot make another. Ask an admin, or run this on the server's machine.");
-    if (json_array_size(theirs) >= MAX_TOKENS_EACH)
+    if (count >= MAX_TOKENS_EACH)
         return error_refuse(err, EBUSY, "%s has %d tokens, which is the most. Delete some.", user,
                             MAX_TOKENS_EACH);
+    return 0;
+}
+
+int token_issue(struct control *control, json_t *token, json_t **ret_shown, struct error *err)
+{
+    struct word id;
+
+    do
+        id = word_random_hex(ID_LENGTH);
+    while (json_object_get(control->tokens, id.text));
+
+    struct word text = word_format(PREFIX "%s%s", id.text, word_random_hex(40).text);
+
+    json_put(token, "sha256", json_string(digest_of(text.text, strlen(text.text)).text));
+    json_put(token, "created_ms", json_integer(clock_wall_ms()));
+    if (store_save_document(control->store, "token", id.text, token, err) < 0)
+        return error_result(err);
+    json_object_set(control->tokens, id.text, token);
+    *ret_shown = show(id.text, token);
+    json_put(*ret_shown, "token", json_string(text.text));
     return 0;
 }
 
@@ -205,7 +241,6 @@ int control_create_token(struct control *control, const struct caller *caller,
     const char *user = json_at(document, "user") ? json_text_at(document, "user") : caller->name;
     bool admin = json_flag_at(document, "admin");
     struct caller account;
-    struct word id;
     int64_t expires_ms;
 
     if (check_request(document, err) < 0 ||
@@ -213,22 +248,37 @@ int control_create_token(struct control *control, const struct caller *caller,
         check_rights(control, caller, user, admin, err) < 0 ||
         find_user(control, user, true, &account, err) < 0)
         return error_result(err);
-    do
-        id = word_random_hex(ID_LENGTH);
-    while (json_object_get(control->tokens, id.text));
 
-    struct word text = word_format(PREFIX "%s%s", id.text, word_random_hex(40).text);
-    auto_json json_t *token = json_pack(
-        "{ss so sb ss sI so}", "sha256", digest_of(text.text, strlen(text.text)).text, "user",
-        json_text(user), "admin", admin, "note", json_text_at(document, "note"), "created_ms",
-        (json_int_t)clock_wall_ms(), "expires_ms", json_optional(expires_ms));
+    auto_json json_t *token =
+        json_pack("{so sb ss so}", "user", json_text(user), "admin", admin, "note",
+                  json_text_at(document, "note"), "expires_ms", json_optional(expires_ms));
 
-    if (store_save_document(control->store, "token", id.text, token, err) < 0)
+    return token_issue(control, token, ret_token, err);
+}
+
+static int forget(struct control *control, const char *id, struct error *err)
+{
+    if (store_save_document(control->store, "token", id, NULL, err) < 0)
         return error_result(err);
-    json_object_set(control->tokens, id.text, token);
-    *ret_token = show(id.text, token);
-    json_put(*ret_token, "token", json_string(text.text));
+    json_object_del(control->tokens, id);
     return 0;
+}
+
+int token_remove(struct control *control, const char *id, struct error *err)
+{
+    struct word own = word_format("%s", id); /* it may be the key that is about to be freed */
+    const char *other_id;
+    json_t *other;
+    void *next;
+
+    json_object_foreach_safe(control->tokens, next, other_id, other)
+    {
+        if (!text_equal(json_text_at(other, "parent"), own.text))
+            continue;
+        if (forget(control, other_id, err) < 0)
+            return error_result(err);
+    }
+    return forget(control, own.text, err);
 }
 
 int control_delete_token(struct control *control, const struct caller *caller, const char *id,
@@ -239,8 +289,5 @@ int control_delete_token(struct control *control, const struct caller *caller, c
     if (!token || (!caller->admin && !text_equal(json_text_at(token, "user"), caller->name)))
         return error_refuse(err, ENOENT,
                             "you have no token with the id %.8s. See: gpuslice token list", id);
-    if (store_save_document(control->store, "token", id, NULL, err) < 0)
-        return error_result(err);
-    json_object_del(control->tokens, id);
-    return 0;
+    return token_remove(control, id, err);
 }

@@ -112,7 +112,8 @@ static void on_ready(void *context)
     server->api = api_new(
         server->loop, server->control, server->webhook, take_fd(&server->listener),
         (struct api_identity){server->home.path, server->simulate,
-                              server->home.shared ? group : NULL, listener_url(server->port)});
+                              server->home.shared ? group : NULL, listener_url(server->port),
+                              server->options->tls_certificate || server->options->no_tls});
     if (server->port) {
         api_serve_remote(server->api, listener_take_socket(server->port));
         log_line("listening on %s", listener_url(server->port));

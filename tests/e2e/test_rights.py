@@ -127,6 +127,9 @@ ROWS = [
     Row("GET /api/v1/tokens", ANYONE),
     Row("POST /api/v1/tokens", admins(201), body={}),
     Row("DELETE /api/v1/tokens/{token}", (401, 404, 403, 204, 204), "token"),
+    Row("POST /api/v1/sign-in-links", (401, 201, 403, 201, 201), body={}),
+    Row("POST /api/v1/sessions", (401,) * 5, body={"code": "0" * 32}),
+    Row("DELETE /api/v1/sessions/current", (401, 404, 403, 404, 404)),
     Row("GET /api/v1/openapi.json", ANYONE),
     Row("GET /api/v1/server", ANYONE),
     Row("POST /api/v1/server/stop", admins()),
@@ -251,6 +254,6 @@ def test_every_route_is_in_the_document_and_in_the_table(world):
     assert world.document.operations.keys() == {row.route for row in ROWS}
 
 
-@pytest.mark.parametrize("path", ["/metrics", "/openapi.json", "/", "/api/v1/nothing"])
+@pytest.mark.parametrize("path", ["/metrics", "/openapi.json", "/v1/", "/api/v1/nothing"])
 def test_nobody_learns_anything_without_a_token(world, path):
     assert world.nobody.request("GET", path).status == 401

@@ -5,7 +5,7 @@ head:
     title: gpuslice
     summary: Gives every job exactly the GPU, CPU and memory that it needs
     description: |
-      On its Unix socket the server knows each caller by their account. Over TCP every request needs a token.
+      On its Unix socket the server knows each caller by their account. Over TCP every operation but a `public` one needs a token.
 
       An operation's `x-access` says who may use it: `anyone` who is known, the workload's `owner` and admins, or
       `admins`. With `x-job-token`, so may a job, with the token in its `GPUSLICE_JOB_TOKEN`.

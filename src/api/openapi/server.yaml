@@ -179,4 +179,5 @@ schemas:
       created_at: Time
       expires_at: Time?
       expired: boolean
+      session: boolean It is a browser's, from signing in to the dashboard
       token: string The secret, which is shown only when it is made
