@@ -37,7 +37,7 @@ def post(reports: list[dict[str, Any]]) -> tuple[int, str]:
     url = urllib.parse.urlsplit(os.environ.get("GPUSLICE_JOB_URL", ""))
     connection: http.client.HTTPConnection
     if url.scheme == "https":
-        trust = ssl.create_default_context(cafile=os.environ.get("GPUSLICE_CA_FILE"))
+        trust = ssl.create_default_context(cadata=os.environ.get("GPUSLICE_JOB_CA"))
         connection = http.client.HTTPSConnection(url.netloc, timeout=TIMEOUT_S, context=trust)
     elif url.scheme:
         connection = http.client.HTTPConnection(url.netloc, timeout=TIMEOUT_S)

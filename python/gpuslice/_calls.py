@@ -30,15 +30,32 @@ _BOOTSTRAP = """\
 import json, os, socket, sys, time
 if sys.version_info < (3, 9): sys.exit("gpuslice: a task's image needs Python 3.9 or later")
 env = os.environ
+def connect():
+    if "GPUSLICE_JOB_SOCKET" in env:
+        s = socket.socket(socket.AF_UNIX)
+        s.connect(env["GPUSLICE_JOB_SOCKET"])
+        return s, "", "localhost"
+    import ssl, urllib.parse
+    url = urllib.parse.urlsplit(env["GPUSLICE_JOB_URL"])
+    port = url.port or (443 if url.scheme == "https" else 80)
+    s = socket.create_connection((url.hostname, port), 30)
+    if url.scheme == "https":
+        trust = ssl.create_default_context(cadata=env.get("GPUSLICE_JOB_CA"))
+        s = trust.wrap_socket(s, server_hostname=url.hostname)
+    return s, url.path.rstrip("/"), url.netloc
+tries = 0
 while True:
     try:
-        with socket.socket(socket.AF_UNIX) as s:
-            s.connect(env["GPUSLICE_JOB_SOCKET"])
-            s.sendall(("GET /api/v1/blobs/%s HTTP/1.0\\r\\nAuthorization: Bearer %s\\r\\n\\r\\n"
-                       % (sys.argv[1], env["GPUSLICE_JOB_TOKEN"])).encode())
+        s, prefix, host = connect()
+        with s:
+            s.sendall(("GET %s/api/v1/blobs/%s HTTP/1.0\\r\\nHost: %s\\r\\n"
+                       "Authorization: Bearer %s\\r\\n\\r\\n"
+                       % (prefix, sys.argv[1], host, env["GPUSLICE_JOB_TOKEN"])).encode())
             answer = json.loads(s.makefile("rb").read().partition(b"\\r\\n\\r\\n")[2])
         break
-    except (OSError, ValueError):
+    except (OSError, ValueError) as error:
+        tries += 1
+        if tries == 25: print("gpuslice: waiting for the server:", error, file=sys.stderr)
         time.sleep(0.2)
 folder = env["GPUSLICE_SCRATCH"] + "/.gpuslice/sdk/gpuslice/"
 os.makedirs(folder)

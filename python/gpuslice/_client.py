@@ -166,14 +166,20 @@ os.register_at_fork(after_in_child=_forget_connections)
 
 
 def _of_this_job() -> Client:
-    place, token = os.environ["GPUSLICE_JOB_SOCKET"], os.environ["GPUSLICE_JOB_TOKEN"]
-    return Client(Endpoint(place, token, of_job=True))
+    token = os.environ["GPUSLICE_JOB_TOKEN"]
+    if "GPUSLICE_JOB_SOCKET" in os.environ:
+        return Client(Endpoint(os.environ["GPUSLICE_JOB_SOCKET"], token, of_job=True))
+    from ._remote import RemoteEndpoint
+
+    return Client(RemoteEndpoint(os.environ["GPUSLICE_JOB_URL"], token, None, of_job=True))
 
 
 def _of_this_user() -> Client:
     import shutil
 
     url = os.environ.get("GPUSLICE_URL") or "local"
+    if url == "local" and "GPUSLICE_JOB_URL" in os.environ:
+        return _of_this_job()  # a pod, in which the program would start a server of its own
     if shutil.which(_program()):
         status = _start_server()
     elif url != "local":
@@ -183,7 +189,9 @@ def _of_this_user() -> Client:
     else:
         status = _start_server()  # which says what is missing
     if not status["url"]:
-        return Client(Endpoint(from_text(status["socket"])), status["project"])
+        endpoint = Endpoint(from_text(status["socket"]))
+        endpoint.runs_jobs_here = not status.get("kubernetes")
+        return Client(endpoint, status["project"])
     from ._remote import endpoint_for
 
     login_file = from_text(status["login_file"] or "")

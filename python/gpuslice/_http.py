@@ -18,6 +18,7 @@ class Endpoint:
     """A Unix socket."""
 
     is_remote = False
+    runs_jobs_here = True
     host, prefix = "gpuslice", ""
     send_flags = getattr(socket, "MSG_NOSIGNAL", 0)
 

@@ -18,6 +18,7 @@ _KEEPALIVE_S = 30
 
 class RemoteEndpoint(Endpoint):
     is_remote = True
+    runs_jobs_here = False
 
     def __init__(self, url: str, token: str, ca_file: str | None, of_job: bool = False) -> None:
         url, token = url.strip().rstrip("/").removesuffix("/api/v1"), token.strip()
@@ -35,7 +36,7 @@ class RemoteEndpoint(Endpoint):
         super().__init__(parts.geturl(), token, of_job)
         self.host, self.prefix = parts.netloc, parts.path
         self._address = parts.hostname, port
-        self._trust = None if parts.scheme == "http" else _trust(ca_file)
+        self._trust = None if parts.scheme == "http" else _trust(ca_file, of_job)
         self.send_flags = 0 if self._trust else self.send_flags
 
     def url(self, route: str) -> str:
@@ -64,9 +65,10 @@ def _is_one_word(text: str) -> bool:
     return text.isascii() and text.isprintable() and " " not in text
 
 
-def _trust(ca_file: str | None) -> ssl.SSLContext:
+def _trust(ca_file: str | None, of_job: bool) -> ssl.SSLContext:
+    certificates = os.environ.get("GPUSLICE_JOB_CA") if of_job else None
     try:
-        return ssl.create_default_context(cafile=ca_file)
+        return ssl.create_default_context(cafile=ca_file, cadata=certificates)
     except OSError as error:
         raise ServerError(f"Cannot read certificates from {ca_file}: {error.strerror}") from None
 

@@ -253,7 +253,7 @@ class _Start:
             client, task.func.__module__, options.get("root_dir")
         )
         settings = {
-            "python": None if client.endpoint.is_remote else sys.executable,
+            "python": sys.executable if client.endpoint.runs_jobs_here else None,
             "sdk": _calls.SDK_FOLDER,
             "env_vars": options.get("env_vars", {}),
             "interruptible": options.get("interruptible"),
@@ -264,7 +264,7 @@ class _Start:
             call.fields.update(name=options["name"], suffix=False)
         if not client.endpoint.of_job:  # else a job started this program, and is the run's parent
             call.fields["project"] = options.get("project", client.project)
-            if not client.endpoint.is_remote:
+            if client.endpoint.runs_jobs_here:
                 call.fields["inherit"] = _inheritance()
         return client, call
 

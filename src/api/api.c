@@ -51,6 +51,7 @@ static const struct route {
      {"follow", "format", "attempt", "offset", "tail", "keep_up"}},
     {OWNER | JOBS_TOO, EVHTTP_REQ_GET, "workloads/*/watch", route_watch},
     {ANYONE, EVHTTP_REQ_GET, "workloads/*/usage", route_usage, {"attempt", "since"}},
+    {OWNER, EVHTTP_REQ_GET, "workloads/*/manifests", route_manifests},
     {ANYONE, EVHTTP_REQ_GET, "workloads/*/advice", route_advice},
     {ANYONE | JOBS_TOO, EVHTTP_REQ_PUT, "blobs/*", route_put_blob, {"size", "offset"}},
     {ANYONE | JOBS_TOO, EVHTTP_REQ_GET, "blobs/*", route_get_blob, {"offset"}},

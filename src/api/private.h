@@ -118,7 +118,7 @@ route_handler route_create_job, route_list_jobs, route_show_job, route_job_statu
 route_handler route_task_result, route_task_ends, route_tree, route_report_progress, route_progress;
 
 /* usage.c */
-route_handler route_usage, route_advice, route_top;
+route_handler route_manifests, route_usage, route_advice, route_top;
 
 /* workloads.c */
 void request_hide_secrets(const struct request *request, json_t *workload);

@@ -23,6 +23,7 @@ int route_server(struct request *request, struct error *err)
 
     json_t *server = describe(request->api);
 
+    json_put(server, "kubernetes", json_boolean(control_is_on_cluster(request->api->control)));
     json_put(server, "listen", json_text(request->api->identity.url));
     json_put(server, "caller.user", json_text(request->caller.name));
     json_put(server, "caller.admin", json_boolean(request->caller.admin));

@@ -148,3 +148,12 @@ int route_signal(struct request *request, struct error *err)
         return error_result(err);
     return route_show(request, err);
 }
+
+int route_manifests(struct request *request, struct error *err)
+{
+    json_t *manifests = NULL;
+
+    if (control_export(request->api->control, request->id, &manifests, err) < 0)
+        return error_result(err);
+    return reply_json(request, HTTP_OK, manifests);
+}

@@ -65,7 +65,9 @@ static int open_at_path(struct home *home, const char *path, bool create, struct
                           "the state folder %.800s belongs to another user. Set GPUSLICE_HOME to "
                           "a folder of your own.",
                           path);
-    *home = (struct home){take_ptr(&absolute), take_fd(&fd), shared};
+    bool on_cluster = faccessat(fd, HOME_CLUSTER_MARK, F_OK, 0) == 0;
+
+    *home = (struct home){take_ptr(&absolute), take_fd(&fd), shared, on_cluster};
     return 0;
 }
 

@@ -10,7 +10,8 @@
 #define HOME_DATABASE "state.db"
 #define HOME_TLS_SOCKET "tls.sock" /* where connections arrive once TLS is taken off */
 #define HOME_LOGIN "login.json"
-#define HOME_SHARED_MARK "shared" /* makes it the folder of a system server */
+#define HOME_SHARED_MARK "shared"      /* makes it the folder of a system server */
+#define HOME_CLUSTER_MARK "kubernetes" /* makes it that of a cluster's server, and holds its id */
 
 #define HOME_OF_SYSTEM "/var/lib/gpuslice"
 
@@ -21,6 +22,7 @@ struct home {
     char *path; /* absolute */
     int fd;
     bool shared; /* root's, and its server serves every user */
+    bool on_cluster;
 };
 
 /* Without `create`, a folder that does not exist gives -ENOENT. */

@@ -128,6 +128,11 @@ static int unreachable(const struct home *home, int result, struct error *err)
 
 static int system_server_is_down(const struct home *home, struct error *err)
 {
+    if (home->on_cluster)
+        return error_fail(err, ESRCH,
+                          "the server of %.800s is not running. It drives a cluster, so start it "
+                          "with: gpuslice server run --kubeconfig FILE",
+                          home->path);
     if (text_equal(home->path, HOME_OF_SYSTEM))
         return error_fail(err, ESRCH,
                           "the system server is not running. An administrator can start it with: "
@@ -151,9 +156,11 @@ static int await_system_server(const struct client *client, struct error *err)
         if (!nobody_listens(fd))
             return fd < 0 ? unreachable(&client->home, fd, err) : fd;
         if (interrupted || (client->deadline_ms && clock_steady_ms() > client->deadline_ms))
-            return error_fail(err, ETIMEDOUT, "the system server is not running.");
+            return error_fail(err, ETIMEDOUT, "the %sserver is not running.",
+                              client->home.shared ? "system " : "");
         if (waited == RESTART_NOTICE_MS)
-            output_note("the system server has stopped. Jobs go on; waiting for it to return.");
+            output_note("the %sserver has stopped. Jobs go on; waiting for it to return.",
+                        client->home.shared ? "system " : "");
     }
     return system_server_is_down(&client->home, err);
 }
@@ -182,6 +189,15 @@ int client_locate(struct client *client, struct error *err)
     return client->remote || client->home.path ? 0 : remote_find(&client->remote, err);
 }
 
+bool client_runs_jobs_elsewhere(struct client *client)
+{
+    struct error ignored;
+
+    if (!client->remote && !client->home.path)
+        home_open(&client->home, false, &ignored);
+    return client->remote || client->home.on_cluster;
+}
+
 int client_connect(struct client *client, struct error *err)
 {
     const struct home *home = &client->home;
@@ -197,7 +213,7 @@ int client_connect(struct client *client, struct error *err)
 
     if (nobody_listens(fd) && client->never_start)
         return not_running(err);
-    if (home->shared && nobody_listens(fd))
+    if ((home->shared || home->on_cluster) && nobody_listens(fd))
         return await_system_server(client, err);
     /* A server that crashed leaves its socket behind. */
     for (int waited = 0; client->simulate && fd == -ENOENT && waited < COURTESY_MS;

@@ -174,8 +174,12 @@ static void add_stranger(struct card_table *rows, const json_t *process)
     table_add(&rows->table, PLAIN, "-");
     table_add(&rows->table, PLAIN, "%s", "");
     table_add(&rows->table, PLAIN, "?");
-    table_add(&rows->table, YELLOW, "foreign%s, pid %" PRId64,
-              json_flag_at(process, "graphics") ? " graphics" : "", json_int_at(process, "pid"));
+    if (json_int_at(process, "pid") < 0)
+        table_add(&rows->table, YELLOW, "foreign pod");
+    else
+        table_add(&rows->table, YELLOW, "foreign%s, pid %" PRId64,
+                  json_flag_at(process, "graphics") ? " graphics" : "",
+                  json_int_at(process, "pid"));
 }
 
 static void add_names(struct buf *note, const json_t *gpu)

@@ -10,6 +10,10 @@ struct server_options {
     bool system;
     bool no_tls;
     const char *admin_group, *listen, *tls_certificate, *tls_key; /* or NULL */
+
+    /* For Kubernetes. The paths are absolute, and each text may be NULL. */
+    bool in_cluster;
+    const char *kubeconfig, *context, *cluster_settings, *namespace, *image;
 };
 
 /* Serves until told to stop. The program supplies it, so that this layer need not know the server.

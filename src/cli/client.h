@@ -42,6 +42,10 @@ void client_close(struct client *client);
 int client_locate(struct client *client, struct error *err);
 
 /* Whether it has other users. */
+/* On a remote server or a cluster, where nothing of this machine means anything. After
+ * client_locate. */
+bool client_runs_jobs_elsewhere(struct client *client);
+
 static inline bool client_is_shared(const struct client *client)
 {
     return client->remote || client->home.shared;

@@ -27,6 +27,12 @@ static struct word bar(int64_t part, int64_t whole)
                        "....................");
 }
 
+static struct word figure(const json_t *object, const char *key)
+{
+    return json_int_at(object, key) < 0 ? word_format("?")
+                                        : word_format("%" PRId64, json_int_at(object, key));
+}
+
 static void print_strangers(const json_t *gpus)
 {
     struct table table = {0};
@@ -40,12 +46,14 @@ static void print_strangers(const json_t *gpus)
                 table_head(&table, "GPU\tPID\tNAME\tMIB\tKIND");
             }
             table_add(&table, PLAIN, "%" PRId64, json_int_at(gpu, "index"));
-            table_add(&table, PLAIN, "%" PRId64, json_int_at(process, "pid"));
+            table_add(&table, PLAIN, "%s", figure(process, "pid").text);
             table_add(&table, PLAIN, "%s",
                       *json_text_at(process, "name") ? json_text_at(process, "name") : "?");
-            table_add(&table, PLAIN, "%" PRId64, json_int_at(process, "used_mib"));
+            table_add(&table, PLAIN, "%s", figure(process, "used_mib").text);
             table_add(&table, PLAIN, "%s",
-                      json_flag_at(process, "graphics") ? "graphics" : "compute");
+                      json_int_at(process, "pid") < 0     ? "pod"
+                      : json_flag_at(process, "graphics") ? "graphics"
+                                                          : "compute");
         }
     }
     table_flush(&table);
@@ -61,7 +69,7 @@ static void add_gpu(struct table *table, const json_t *gpu)
     table_add(table, PLAIN, "%s", json_text_at(gpu, "model"));
     table_add(table, CYAN, "%s", bar(booked, usable).text);
     table_add(table, PLAIN, "%" PRId64 " of %" PRId64, booked, usable);
-    table_add(table, PLAIN, "%" PRId64, json_int_at(gpu, "used_mib"));
+    table_add(table, PLAIN, "%s", figure(gpu, "used_mib").text);
     table_add(table, PLAIN, "%" PRId64, json_int_at(gpu, "workloads"));
     table_add(table, *json_text_at(gpu, "problem") ? RED : PLAIN, "%s", buf_text(&note));
 }

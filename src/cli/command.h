@@ -161,8 +161,8 @@ command_handler command_login, command_logout, command_token_create, command_tok
     command_node_include, command_server_settings, command_server_set, command_submit, command_run,
     command_list, command_describe, command_logs, command_wait, command_cancel, command_delete,
     command_cluster_info, command_doctor, command_server_run, command_server_status,
-    command_server_stop, command_apply, command_get_workload, command_exec, command_attach,
-    command_suspend, command_resume, command_project_create, command_project_update,
+    command_server_stop, command_apply, command_get_workload, command_export, command_exec,
+    command_attach, command_suspend, command_resume, command_project_create, command_project_update,
     command_project_list, command_project_delete, command_project_use, command_describe_project,
     command_node_label, command_node_taint, command_simulate, command_estimate, command_advise,
     command_metrics;

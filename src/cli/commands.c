@@ -61,6 +61,8 @@ const struct command commands[] = {
      "Print a workload in a form that `apply` takes", NULL,
      "gpuslice get workload bert -o yaml > bert.yaml", TAKES_ALL | TAKES_OUTPUT | TAKES_PROJECT, 0,
      1},
+    {"export", command_export, "NAME [flags]", "Print the Kubernetes manifests that run a workload",
+     NULL, "gpuslice export bert > bert-pod.yaml", TAKES_OUTPUT | TAKES_PROJECT, 1, 1},
     {"get node", command_get_node, "[NODE] [flags]", "Show a machine, and who is on its GPUs", NULL,
      "gpuslice get node lab1 --show-workloads", TAKES_OUTPUT, 0, 1, node_flags},
     {"logs", command_logs, "NAME [flags]", "Print a job's output", NULL,
@@ -292,10 +294,12 @@ const struct command commands[] = {
      "The next command starts it again, and it picks the jobs up.", "gpuslice server stop",
      TAKES_OUTPUT},
     {"server run", command_server_run, "", "Run the server in the foreground",
-     "Only needed under a service manager: the first command starts a server by itself.",
+     "Only needed for Kubernetes, or under a service manager: the first command starts a server by "
+     "itself.",
      "GPUSLICE_HOME=/data/gpuslice gpuslice server run\n"
      "sudo gpuslice server run --system\n"
-     "gpuslice server run --listen :8443 --tls-cert chain.pem --tls-key key.pem",
+     "gpuslice server run --listen :8443 --tls-cert chain.pem --tls-key key.pem\n"
+     "gpuslice server run --kubeconfig ~/.kube/config --image registry.example.org/gpuslice",
      TAKES_DETACHED, .flags = server_run_flags},
     {"login", command_login, "URL [flags]", "Send your commands to a server on another machine",
      "It asks for a token, checks it, and keeps it. GPUSLICE_URL and GPUSLICE_TOKEN do the "

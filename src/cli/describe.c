@@ -149,6 +149,14 @@ static void add_what_runs(struct table *table, const json_t *workload)
     add_path(table, "Snapshot", json_at(workload, "snapshot_dir"));
     add_words(table, "Ports", json_at(workload, "ports"));
     add(table, "Service type", json_text_at(workload, "service_type"));
+    add_words(table, "Secrets", json_at(workload, "secrets"));
+    add_words(table, "Labels", json_at(workload, "labels"));
+    add_words(table, "Devices", json_at(workload, "resources.extended"));
+    add(table, "Namespace", json_text_at(workload, "kubernetes.namespace"));
+    add(table, "Service", json_text_at(workload, "kubernetes.service.name"));
+    for (size_t i = 0; i < json_array_size(json_at(workload, "kubernetes.pods")); i++)
+        add(table, i ? "" : "Pods",
+            json_text_at(json_array_get(json_at(workload, "kubernetes.pods"), i), "name"));
 }
 
 static void add_batch(struct table *table, const json_t *workload)

@@ -65,6 +65,9 @@ int command_run(struct invocation *call, struct error *err)
     call->spec.keep_up = true;
     if (submit_spec(call, &run.workload, err) < 0)
         return error_result(err);
+    /* On a cluster only a workspace gets a terminal, so ours goes on editing the lines. */
+    if (json_at(run.workload, "kubernetes"))
+        call->spec.terminal.input &= json_flag_at(run.workload, "interactive");
     run.follower = follower_of(&call->client, run.workload, 1, UNSET);
     run.follower.to_the_end = run.follower.keep_up = true;
 

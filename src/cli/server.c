@@ -16,22 +16,67 @@ const struct option server_run_flags[] = {
     {0, "--tls-key", NULL, "FILE", "the key of that", .key = "tls_key"},
     {0, "--no-tls", .help = "listen beyond loopback without TLS, behind a proxy that has it",
      .key = "no_tls"},
+    {0, "--kubeconfig", NULL, "FILE", "run the jobs on the Kubernetes cluster that it names",
+     .key = "kubeconfig"},
+    {0, "--context", NULL, "NAME", "of that file (default: its current one)", .key = "context"},
+    {0, "--in-cluster", .help = "the same from a pod, with its service account",
+     .key = "in_cluster"},
+    {0, "--namespace", NULL, "NAME", "for the jobs' pods (default: the context's)",
+     .key = "namespace"},
+    {0, "--image", NULL, "IMAGE", "of gpuslice, for fractions and measuring, and as jobs' default",
+     .key = "image"},
+    {0, "--cluster-settings", NULL, "FILE", "a pod template, namespaces, autoscaled pools and more",
+     .key = "cluster_settings"},
     {0}};
+
+/* The server leaves its working folder before it reads these. */
+static char *full_path(const json_t *fields, const char *key)
+{
+    auto_free char *path = json_to_bytes(json_at(fields, key)),
+                   *here = path && *path != '/' ? getcwd(NULL, 0) : NULL;
+
+    return here ? xasprintf("%s/%s", here, path) : take_ptr(&path);
+}
+
+static int check_cluster_flags(const json_t *fields, struct error *err)
+{
+    if (json_at(fields, "kubeconfig") && json_at(fields, "in_cluster"))
+        return error_invalid(err, "--in-cluster contradicts --kubeconfig.");
+    if (json_at(fields, "context") && !json_at(fields, "kubeconfig"))
+        return error_invalid(err, "--context needs --kubeconfig.");
+    if (!json_at(fields, "kubeconfig") && !json_at(fields, "in_cluster") &&
+        (json_at(fields, "namespace") || json_at(fields, "image") ||
+         json_at(fields, "cluster_settings")))
+        return error_invalid(
+            err, "--namespace, --image and --cluster-settings need --kubeconfig or --in-cluster.");
+    return 0;
+}
 
 int command_server_run(struct invocation *call, struct error *err)
 {
     auto_free char *listen = json_to_bytes(json_at(call->fields, "listen")),
                    *certificate = json_to_bytes(json_at(call->fields, "tls_cert")),
                    *key = json_to_bytes(json_at(call->fields, "tls_key"));
+    auto_free char *kubeconfig = full_path(call->fields, "kubeconfig"),
+                   *settings = full_path(call->fields, "cluster_settings");
 
-    return call->serve(&(struct server_options){.detached = call->detached,
-                                                .system = call->system,
-                                                .no_tls = json_flag_at(call->fields, "no_tls"),
-                                                .admin_group = call->admin_group,
-                                                .listen = listen,
-                                                .tls_certificate = certificate,
-                                                .tls_key = key},
-                       err);
+    if (check_cluster_flags(call->fields, err) < 0)
+        return error_result(err);
+    return call->serve(
+        &(struct server_options){.detached = call->detached,
+                                 .system = call->system,
+                                 .no_tls = json_flag_at(call->fields, "no_tls"),
+                                 .admin_group = call->admin_group,
+                                 .listen = listen,
+                                 .tls_certificate = certificate,
+                                 .tls_key = key,
+                                 .in_cluster = json_flag_at(call->fields, "in_cluster"),
+                                 .kubeconfig = kubeconfig,
+                                 .cluster_settings = settings,
+                                 .context = json_string_value(json_at(call->fields, "context")),
+                                 .namespace = json_string_value(json_at(call->fields, "namespace")),
+                                 .image = json_string_value(json_at(call->fields, "image"))},
+        err);
 }
 
 /* Gives {"running": false} if there is no server. */
@@ -84,7 +129,9 @@ static int print_status(const struct invocation *call, json_t *server)
         return running ? EXIT_DONE : EXIT_FAILED;
     if (!running) {
         output_line(
-            call->client.home.shared
+            call->client.home.on_cluster
+                ? "The server is not running. To start it: gpuslice server run --kubeconfig FILE"
+            : call->client.home.shared
                 ? "The system server is not running. To start it: sudo systemctl start gpuslice"
                 : "The server is not running. Any other command starts it.");
         return EXIT_FAILED;
@@ -101,6 +148,8 @@ static int print_status(const struct invocation *call, json_t *server)
     if (json_flag_at(server, "system"))
         output_line("Users: all; its admins are root and the group %s",
                     json_text_at(server, "admin_group"));
+    if (json_flag_at(server, "kubernetes"))
+        output_line("Runs:  pods on Kubernetes");
     if (json_flag_at(server, "simulated"))
         output_line("GPUs:  simulated %s", json_text_at(server, "simulate"));
     output_line("Jobs:  %" PRId64 " running, %" PRId64 " waiting",
@@ -153,7 +202,8 @@ int command_server_stop(struct invocation *call, struct error *err)
     if (running > 0 || pending > 0)
         output_line("Running jobs (%" PRId64 ") go on. Waiting ones (%" PRId64 ") start once %s.",
                     running, pending,
-                    client_is_shared(&call->client) ? "it runs again"
-                                                    : "a command has started the server again");
+                    client_is_shared(&call->client) || call->client.home.on_cluster
+                        ? "it runs again"
+                        : "a command has started the server again");
     return EXIT_DONE;
 }

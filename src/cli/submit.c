@@ -235,8 +235,9 @@ int submit_prepare(struct invocation *call, struct spec *spec, const char *folde
     if (!spec->project)
         spec->project = client_usual_project();
     if (client_locate(&call->client, err) < 0 ||
-        (call->client.remote ? prepare_for_remote(spec, naming, err)
-                             : prepare_for_here(call, spec, folder, naming, &inherit, err)) < 0)
+        (client_runs_jobs_elsewhere(&call->client)
+             ? prepare_for_remote(spec, naming, err)
+             : prepare_for_here(call, spec, folder, naming, &inherit, err)) < 0)
         return error_result(err);
     *ret_document = spec_to_json(spec);
     if (inherit)

@@ -150,12 +150,12 @@ static void on_started(void *context, int64_t id, int64_t pid, int64_t started_m
     control_notify(control, id);
 }
 
-static void on_progress(void *context, int64_t id, const char *message)
+static void on_progress(void *context, int64_t id, const char *reason, const char *message)
 {
     struct live *live = live_find(context, id);
 
     if (live && live->workload->state == STATE_STARTING && !live->workload->preempt_requested)
-        workload_set_state(live->workload, STATE_STARTING, "Pulling", message);
+        workload_set_state(live->workload, STATE_STARTING, reason, message);
 }
 
 static void on_partitioned(void *context, int64_t id, const char *uuid)
@@ -192,6 +192,13 @@ static void on_output(void *context, int64_t id)
     control_notify(context, id);
 }
 
+static bool is_unfinished(void *context, int64_t id)
+{
+    const struct live *live = live_find(context, id);
+
+    return live && !workload_state_is_final(live->workload->state);
+}
+
 struct executor_events control_executor_events(struct control *control)
 {
     return (struct executor_events){.context = control,
@@ -203,7 +210,8 @@ struct executor_events control_executor_events(struct control *control)
                                     .host_used = usage_on_host,
                                     .gpus_used = usage_on_gpus,
                                     .ended = on_ended,
-                                    .output = on_output};
+                                    .output = on_output,
+                                    .is_unfinished = is_unfinished};
 }
 
 void control_set_executor(struct control *control, struct executor *executor)

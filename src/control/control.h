@@ -231,6 +231,9 @@ json_t *control_list_placed(const struct control *control);
 int control_show_curve(struct control *control, int64_t id, int64_t attempt, int64_t since_ms,
                        json_t **ret_document, struct error *err);
 
+/* A list of the objects of Kubernetes that run it, or would. */
+int control_export(struct control *control, int64_t id, json_t **ret_manifests, struct error *err);
+
 /* From the runs of the workload's name. */
 int control_advise(struct control *control, int64_t id, json_t **ret_advice, struct error *err);
 
@@ -246,6 +249,7 @@ int control_report(struct control *control, const struct report_query *query, js
 void control_add_metrics(const struct control *control, json_t *families);
 json_t *control_examine(const struct control *control);
 bool control_is_simulated(const struct control *control);
+bool control_is_on_cluster(const struct control *control);
 
 /* Commits what has been measured of running workloads, which otherwise waits up to a minute. */
 int control_store_use(struct control *control, struct error *err);

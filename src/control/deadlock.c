@@ -67,6 +67,22 @@ static const struct workload *holder_of_gpus(const struct control *control,
     return found;
 }
 
+static char *explain_for_pods(const struct live *child, const struct workload *holder,
+                              struct stayers stayers)
+{
+    if (holder)
+        return xasprintf(
+            "It can never start: %s does not fit beside %s (%" PRId64
+            "), which waits for its tasks, and whose pod cannot give its GPUs back meanwhile. Give "
+            "that task no GPU, and its own GPU work a task of its own.",
+            gpu_request_flags(&child->workload->spec.resources.gpu).text, holder->spec.name,
+            holder->id);
+    return xasprintf("It can never start: it does not fit beside the %zu task%s that wait%s for "
+                     "others, since a pod cannot give back its CPU and memory meanwhile. Ask for "
+                     "less in those, or have fewer wait at once.",
+                     stayers.count, plural((int64_t)stayers.count), stayers.count == 1 ? "s" : "");
+}
+
 static char *explain(const struct control *control, const struct live *child,
                      struct stayers stayers)
 {
@@ -75,6 +91,8 @@ static char *explain(const struct control *control, const struct live *child,
         resources->gpu.count ? holder_of_gpus(control, child, stayers) : NULL;
     int64_t held_bytes = 0;
 
+    if (control->executor->has_pods)
+        return explain_for_pods(child, holder, stayers);
     if (holder)
         return xasprintf(
             "It can never start: %s does not fit beside %s (%" PRId64

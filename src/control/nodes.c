@@ -1,5 +1,6 @@
 /* What admins say of the nodes: labels, taints, and the GPUs to leave alone. */
 #include "control/private.h"
+#include "model/gpu_model.h"
 #include "model/label.h"
 
 #include <inttypes.h>
@@ -27,10 +28,8 @@ static json_t *own_labels(const struct node *node)
     if (!node->n_gpus)
         return labels;
 
-    struct word product = word_format("%s", node->gpus[0].name);
+    struct word product = gpu_model_label(node->gpus[0].name);
 
-    for (char *c = product.text; (c = strchr(c, ' '));)
-        *c = '-';
     json_object_set_new(labels, "nvidia.com/gpu.product", json_text(product.text));
     json_object_set_new(labels, "nvidia.com/gpu.count", json_textf("%zu", node->n_gpus));
     json_object_set_new(labels, "nvidia.com/gpu.memory",
@@ -40,13 +39,15 @@ static json_t *own_labels(const struct node *node)
 
 static void mark(const struct control *control, struct node *node, const json_t *marks)
 {
+    for (struct gpu *gpu = node->gpus; gpu < node->gpus + node->n_gpus; gpu++)
+        gpu->excluded = json_object_get(control->excluded_gpus, gpu->uuid);
+    if (node->has_pods)
+        return;
     json_decref(node->labels);
     node->labels = own_labels(node);
     json_object_update(node->labels, json_at(marks, "labels"));
     strv_clear(&node->taints);
     json_to_strv(json_at(marks, "taints"), &node->taints);
-    for (struct gpu *gpu = node->gpus; gpu < node->gpus + node->n_gpus; gpu++)
-        gpu->excluded = json_object_get(control->excluded_gpus, gpu->uuid);
 }
 
 void control_mark_nodes(struct control *control)
@@ -192,6 +193,9 @@ int control_change_node(struct control *control, const struct change_request *re
     auto_json json_t *marks = NULL, *exposed = json_array();
     auto_strv struct strv taints = {0};
 
+    if (node && node->has_pods)
+        return error_invalid(err, "a cluster's nodes have their labels and taints from Kubernetes. "
+                                  "Change them with kubectl label and kubectl taint.");
     if (!node || read_marks(json_object_get(control->node_marks, key_of(node)), request->document,
                             &marks, err) < 0)
         return error_result(err);

@@ -310,7 +310,7 @@ bool tasks_cancel_orphans(struct control *control);
 void waiting_balance(struct control *control);
 void waiting_note_reading(struct control *control, const struct live *live);
 void waiting_on_timer(evutil_socket_t fd, short what, void *control);
-void waiting_describe(const struct live *live, json_t *document);
+void waiting_describe(const struct control *control, const struct live *live, json_t *document);
 
 /* The cards that it has given back. The result borrows from the workload. */
 struct member waiting_gpus_due(const struct live *live);

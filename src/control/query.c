@@ -48,7 +48,9 @@ json_t *control_to_json(const struct control *control, const struct workload *wo
     else if (workload_is_placed(workload) && workload_is_stopping(workload))
         explain_stopping(workload, document);
     else if (live)
-        waiting_describe(live, document);
+        waiting_describe(control, live, document);
+    if (control->executor->calls->describe)
+        control->executor->calls->describe(control->executor, workload, document);
     return document;
 }
 
@@ -60,6 +62,17 @@ int control_show(struct control *control, int64_t id, json_t **ret_workload, str
     if (!workload)
         return error_result(err);
     *ret_workload = control_to_json(control, workload);
+    return 0;
+}
+
+int control_export(struct control *control, int64_t id, json_t **ret_manifests, struct error *err)
+{
+    auto_workload struct workload *loaded = NULL;
+    const struct workload *workload = live_or_stored(control, id, &loaded, err);
+
+    if (!workload)
+        return error_result(err);
+    *ret_manifests = control->executor->calls->export(control->executor, workload);
     return 0;
 }
 
@@ -128,6 +141,11 @@ json_t *control_examine(const struct control *control)
 
     control->executor->calls->examine(control->executor, &control->cluster, checks);
     return checks;
+}
+
+bool control_is_on_cluster(const struct control *control)
+{
+    return control->executor->has_pods;
 }
 
 bool control_is_simulated(const struct control *control)

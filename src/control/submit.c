@@ -63,8 +63,11 @@ static int admit(struct submission *submission, struct workload *workload, const
     if (*ret_same_id)
         return 0;
     if (control_enter_project(control, submission->caller, spec, err) < 0 ||
-        control_give_resources(control, &stated, spec, err) < 0 ||
-        spec_check_what_runs(spec, err) < 0 ||
+        control_give_resources(control, &stated, spec, err) < 0)
+        return error_result(err);
+    if (control->executor->calls->complete)
+        control->executor->calls->complete(control->executor, spec);
+    if (spec_check_what_runs(spec, err) < 0 ||
         take_inherited(workload, submission->inherit, err) < 0)
         return error_result(err);
     if ((spec->resources.gpu.count || spec->auto_size) && !submission->refreshed) {
@@ -78,7 +81,7 @@ static int admit(struct submission *submission, struct workload *workload, const
         control_admit_resources(control, spec, NULL, err) < 0)
         return error_result(err);
     if (control->executor->calls->admit(control->executor, workload, err) < 0)
-        return error_blame(err, "image");
+        return err->field[0] ? error_result(err) : error_blame(err, "image");
     spec->gpu_request_type = UNSET;
     workload->created_ms = clock_wall_ms();
     return 0;

@@ -192,7 +192,7 @@ static json_t *row_of(const struct control *control, const struct workload *work
     if (live && workload->state == STATE_PENDING && (*n_explained)++ < MAX_EXPLAINED)
         control_explain_waiting(control, live, row);
     else if (live && !workload_is_stopping(workload))
-        waiting_describe(live, row);
+        waiting_describe(control, live, row);
     return row;
 }
 

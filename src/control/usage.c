@@ -162,7 +162,8 @@ void usage_close(struct control *control)
 
 void control_sample(struct control *control, int64_t id)
 {
-    control->executor->calls->sample(control->executor, id);
+    if (!control->executor->has_pods)
+        control->executor->calls->sample(control->executor, id);
 }
 
 struct present_use usage_present(const struct control *control, const struct live *live)

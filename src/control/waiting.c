@@ -312,7 +312,8 @@ void waiting_balance(struct control *control)
     scheduler_drop_kept_room(control->scheduler);
     count_children(control);
     for (size_t i = 0; i < control->n_live; i++)
-        if (control->live[i]->n_children && can_change(control->live[i]))
+        if (control->live[i]->n_children && can_change(control->live[i]) &&
+            !control->executor->has_pods)
             give_back(control, control->live[i]);
     look_at_gates(control);
     /* The youngest first, since its elders may be waiting for it. */
@@ -330,7 +331,7 @@ void waiting_balance(struct control *control)
 
 void waiting_note_reading(struct control *control, const struct live *live)
 {
-    if (live->n_children && can_change(live) &&
+    if (live->n_children && can_change(live) && !control->executor->has_pods &&
         (memory_to_keep(control, live) != member_of(live)->memory_bytes ||
          (has_gpus_to_spare(live) && usage_present(control, live).gpu_memory_bytes == 0)))
         control_settle_soon(control);
@@ -347,8 +348,10 @@ void waiting_note_end(struct live *live)
     task_forget_full(&live->workload->task);
 }
 
-static const char *what_it_keeps(const struct live *live)
+static const char *what_it_keeps(const struct control *control, const struct live *live)
 {
+    if (control->executor->has_pods)
+        return "keeps all that it has, since a pod can give nothing back";
     if (gpus_are_away(live))
         return "has given back its GPUs, CPU and unused memory";
     if (!member_of(live)->n_gpus)
@@ -357,7 +360,7 @@ static const char *what_it_keeps(const struct live *live)
                                    : "keeps the MIG instance that was made for it";
 }
 
-void waiting_describe(const struct live *live, json_t *document)
+void waiting_describe(const struct control *control, const struct live *live, json_t *document)
 {
     if (!workload_is_placed(live->workload) || (!live->n_children && !gpus_are_away(live)))
         return;
@@ -370,5 +373,5 @@ void waiting_describe(const struct live *live, json_t *document)
                  ? json_text("It gave its GPUs back while it waited for its tasks, and makes no "
                              "CUDA context until it has them again.")
                  : json_textf("It waits for %" PRId64 " task%s, and %s.", live->n_children,
-                              plural(live->n_children), what_it_keeps(live)));
+                              plural(live->n_children), what_it_keeps(control, live)));
 }

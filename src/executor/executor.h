@@ -15,8 +15,8 @@ struct executor_events {
     /* May be repeated. */
     void (*started)(void *context, int64_t id, int64_t pid, int64_t started_ms);
 
-    /* What keeps the attempt from starting just yet: the pull of its image. */
-    void (*progress)(void *context, int64_t id, const char *message);
+    /* What keeps the attempt from starting just yet, such as the pull of its image. */
+    void (*progress)(void *context, int64_t id, const char *reason, const char *message);
 
     /* The MIG instance that was made for the attempt. */
     void (*partitioned)(void *context, int64_t id, const char *uuid);
@@ -33,11 +33,18 @@ struct executor_events {
 
     /* Answers await_output, and may also come without cause. */
     void (*output)(void *context, int64_t id);
+
+    /* A question, which changes nothing. */
+    bool (*is_unfinished)(void *context, int64_t id);
 };
 
 struct executor {
     const struct executor_calls *calls;
     char epoch[40]; /* changes when all running attempts are known to have died */
+
+    /* Its attempts are pods, which keep what they have until they end. It lacks the calls for that,
+     * and `sample`. */
+    bool has_pods;
 };
 
 struct gpu_use {
@@ -57,6 +64,9 @@ struct executor_calls {
 
     /* The same for the host's readings of one attempt, or with UNSET of all. */
     void (*sample)(struct executor *executor, int64_t id);
+
+    /* Adapts a new spec to where it will run. May be NULL. */
+    void (*complete)(struct executor *executor, struct spec *spec);
 
     /* Refuses a workload that this machine has no means to run. */
     int (*admit)(struct executor *executor, const struct workload *workload, struct error *err);
@@ -107,6 +117,12 @@ struct executor_calls {
 
     /* How each of its limits is held, as limits_means has it, and "devices". */
     json_t *(*means)(struct executor *executor, const struct workload *workload);
+
+    /* Adds to a workload that is being shown, or corrects it. May be NULL. */
+    void (*describe)(struct executor *executor, const struct workload *workload, json_t *document);
+
+    /* The objects of Kubernetes that run it, or would. */
+    json_t *(*export)(struct executor *executor, const struct workload *workload);
 
     /* Adds what the submitter should know. */
     void (*warn)(struct executor *executor, const struct workload *workload, json_t *warnings);

@@ -1,6 +1,8 @@
-/* Picks the role: command line, server, supervisor, warden, keeper, probe, sweeper or sender. */
+/* Picks the role: the command line, which includes the server, or one that gpuslice starts itself
+ * in. */
 #include "base/file.h"
 #include "cli/cli.h"
+#include "executor/kube/node/node.h"
 #include "executor/local/keeper.h"
 #include "executor/local/snapshots.h"
 #include "main/server.h"
@@ -10,6 +12,21 @@
 #include "webhook/sender.h"
 
 #include <unistd.h>
+
+static const struct {
+    const char *name;
+    int (*play)(void);
+} roles[] = {
+    {SUPERVISOR_ROLE, supervisor_main},
+    {WARDEN_ROLE, warden_main},
+    {KEEPER_ROLE, keeper_main},
+    {SWEEPER_ROLE, sweeper_main},
+    {SENDER_ROLE, sender_main},
+    {DELIVER_ROLE, deliver_main},
+    {HOLD_ROLE, hold_main},
+    {AGENT_ROLE, agent_main},
+    {RELAY_ROLE, relay_main},
+};
 
 /* Otherwise the first files that we open would take their place. */
 static void fill_standard_descriptors(void)
@@ -25,17 +42,10 @@ int main(int argc, char **argv)
 
     fill_standard_descriptors();
     json_setup();
-    if (text_equal(role, SUPERVISOR_ROLE))
-        return supervisor_main();
-    if (text_equal(role, WARDEN_ROLE))
-        return warden_main();
-    if (text_equal(role, KEEPER_ROLE))
-        return keeper_main();
+    for (size_t i = 0; i < ARRAY_LEN(roles); i++)
+        if (text_equal(role, roles[i].name))
+            return roles[i].play();
     if (text_equal(role, PROBE_ROLE))
         return probe_main(argc, argv);
-    if (text_equal(role, SWEEPER_ROLE))
-        return sweeper_main();
-    if (text_equal(role, SENDER_ROLE))
-        return sender_main();
     return cli_main(argc, argv, server_run);
 }

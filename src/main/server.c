@@ -6,6 +6,7 @@
 #include "base/process.h"
 #include "base/service.h"
 #include "base/sock.h"
+#include "executor/kube/kube.h"
 #include "executor/local/local.h"
 #include "main/listener.h"
 #include "model/simulation.h"
@@ -42,6 +43,7 @@ struct server {
     struct webhook *webhook;
     struct listener *port; /* or NULL */
     struct api *api;
+    char *fatal; /* why it could not go on, or NULL */
 };
 
 static int refuse_second_server(const struct server *server, struct error *err)
@@ -205,6 +207,53 @@ static int listen_in_home(struct server *server, struct error *err)
     return 0;
 }
 
+static void on_fatal(void *context, const char *why)
+{
+    struct server *server = context;
+
+    replace_string(&server->fatal, xstrdup(why));
+    event_base_loopbreak(server->loop);
+}
+
+static int check_folder_is_free(struct server *server, struct error *err)
+{
+    auto_free int64_t *ids = NULL;
+    size_t count = 0;
+
+    if (store_list(server->store, &(struct store_query){.unfinished = true, .limit = 1}, &ids,
+                   &count, err) < 0)
+        return error_result(err);
+    return count ? error_invalid(err,
+                                 "%.800s has unfinished workloads of this machine. Give the "
+                                 "cluster's server a GPUSLICE_HOME of its own.",
+                                 server->home.path)
+                 : 0;
+}
+
+static int open_executor(struct server *server, struct error *err)
+{
+    const struct server_options *options = server->options;
+    const struct executor_events events = control_executor_events(server->control);
+    const struct kube_choice choice = {
+        options->kubeconfig, options->context, options->cluster_settings,
+        options->namespace,  options->image,   listener_url(server->port)};
+
+    if (options->kubeconfig || options->in_cluster) {
+        server->simulate = NULL;
+        if (!server->home.on_cluster && check_folder_is_free(server, err) < 0)
+            return error_result(err);
+        return kube_executor_new(server->loop, &server->home, &choice, &events, on_fatal, server,
+                                 &server->executor, err);
+    }
+    if (server->home.on_cluster)
+        return error_invalid(err,
+                             "%.800s is the folder of a server on Kubernetes. Add --kubeconfig "
+                             "FILE or --in-cluster, or set GPUSLICE_HOME to another.",
+                             server->home.path);
+    return local_executor_new(server->loop, &server->home, server->simulate, options->detached,
+                              &events, &server->executor, err);
+}
+
 static int start(struct server *server, struct error *err)
 {
     const struct home *home = &server->home;
@@ -229,11 +278,7 @@ static int start(struct server *server, struct error *err)
         webhook_new(server->loop, server->store, &server->webhook, err) < 0 ||
         control_new(server->loop, server->store, home, on_ready, server, &server->control, err) < 0)
         return error_result(err);
-
-    struct executor_events events = control_executor_events(server->control);
-
-    if (local_executor_new(server->loop, home, server->simulate, server->options->detached, &events,
-                           &server->executor, err) < 0)
+    if (open_executor(server, err) < 0)
         return error_result(err);
     control_set_executor(server->control, server->executor);
     return listen_in_home(server, err);
@@ -263,6 +308,7 @@ static void stop(struct server *server)
         event_base_free(server->loop);
     fd_close(&server->lock);
     home_close(&server->home);
+    free(server->fatal);
 }
 
 int server_run(const struct server_options *options, struct error *err)
@@ -287,6 +333,8 @@ int server_run(const struct server_options *options, struct error *err)
     if (result == 0) {
         event_base_dispatch(server.loop);
         log_line("stopped");
+        if (server.fatal)
+            result = error_fail(err, EBUSY, "%s", server.fatal);
     } else {
         auto_free char *line = xasprintf("%c%s", err->refused ? '2' : '1', err->message);
 

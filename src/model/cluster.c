@@ -26,7 +26,7 @@ json_t *gpu_to_json(const struct gpu *gpu)
     json_put(document, "reserved_mib", json_integer(gpu->reserved_mib));
     json_put(document, "usable_mib", json_integer(gpu->usable_mib));
     json_put(document, "booked_mib", json_integer(gpu->booked_mib));
-    json_put(document, "used_mib", json_integer(gpu->used_mib));
+    json_put(document, "used_mib", json_optional(gpu->used_mib));
     json_put(document, "utilization", json_optional(gpu->utilization));
     json_put(document, "lent_mib", json_integer(gpu->lent_mib));
     json_put(document, "foreign_mib", json_integer(gpu->foreign_mib));

@@ -130,6 +130,15 @@ struct word gpu_model_of_card(const char *nvml_name, int64_t total_mib)
     return word_format("%s", name.length ? name.data : nvml_name);
 }
 
+struct word gpu_model_label(const char *nvml_name)
+{
+    struct word label = word_format("%s", nvml_name);
+
+    for (char *c = label.text; (c = strchr(c, ' '));)
+        *c = '-';
+    return label;
+}
+
 char *gpu_model_list(void)
 {
     struct buf list = {0};

@@ -20,5 +20,8 @@ const struct catalog_model *gpu_model_find(const char *model);
 /* What to call a card: its name in the catalog, or else NVML's without the brand. */
 struct word gpu_model_of_card(const char *nvml_name, int64_t total_mib);
 
+/* NVML's name as feature discovery puts it in a label: "NVIDIA-A100-SXM4-40GB". */
+struct word gpu_model_label(const char *nvml_name);
+
 /* "T4, V100 16G, ..." */
 char *gpu_model_list(void);

@@ -20,12 +20,17 @@ int selector_match(const char *selector, const json_t *labels, struct error *err
 /* Adds a valid selector's requirements in the form of a node affinity's matchExpressions. */
 void selector_add_expressions(const char *selector, json_t *expressions);
 
+/* Clusters keep other pods off their GPUs with this key, so a job with a GPU tolerates it there. */
+#define GPU_TAINT "nvidia.com/gpu"
+
 enum taint_effect {
     TAINT_ANY_EFFECT, /* only in a toleration */
     TAINT_PREFER_NO_SCHEDULE,
     TAINT_NO_SCHEDULE,
     TAINT_NO_EXECUTE
 };
+
+const char *taint_effect_name(enum taint_effect effect);
 
 /* Also a toleration, in which an empty key stands for every key. */
 struct taint {

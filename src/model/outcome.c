@@ -35,12 +35,14 @@ json_t *outcome_to_json(const struct outcome *outcome)
                                         (json_int_t)gpu->held_at_refusal_bytes));
     }
     return json_pack(
-        "{ss sb sb sb so so sI so so so s{so so}}", "kind", kind_names[outcome->kind], "input_used",
-        outcome->input_used, "input_cut_off", outcome->input_cut_off, "stopped", outcome->stopped,
-        "exit_code", json_optional(outcome->exit_code), "signal", json_optional(outcome->signal),
-        "ended_ms", (json_int_t)outcome->ended_ms, "detail", json_text(outcome->detail), "gpus",
-        gpus, "host", host_reading_to_json(&outcome->host), "verdict", "reason",
-        json_text(outcome->verdict.reason), "message", json_text(outcome->verdict.message));
+        "{ss sb sb sb so so sI so so so s{so so sb sI}}", "kind", kind_names[outcome->kind],
+        "input_used", outcome->input_used, "input_cut_off", outcome->input_cut_off, "stopped",
+        outcome->stopped, "exit_code", json_optional(outcome->exit_code), "signal",
+        json_optional(outcome->signal), "ended_ms", (json_int_t)outcome->ended_ms, "detail",
+        json_text(outcome->detail), "gpus", gpus, "host", host_reading_to_json(&outcome->host),
+        "verdict", "reason", json_text(outcome->verdict.reason), "message",
+        json_text(outcome->verdict.message), "requeues", outcome->verdict.requeues, "peak_mib",
+        (json_int_t)outcome->verdict.peak_mib);
 }
 
 static int64_t bytes_at(const json_t *document, const char *key)
@@ -61,6 +63,8 @@ struct outcome outcome_from_json(const json_t *document)
              json_text_at(document, "verdict.reason"));
     snprintf(outcome.verdict.message, sizeof(outcome.verdict.message), "%s",
              json_text_at(document, "verdict.message"));
+    outcome.verdict.requeues = json_flag_at(document, "verdict.requeues");
+    outcome.verdict.peak_mib = max_i64(0, json_int_at(document, "verdict.peak_mib"));
     outcome.stopped = json_flag_at(document, "stopped");
     outcome.input_used = json_flag_at(document, "input_used");
     outcome.input_cut_off = json_flag_at(document, "input_cut_off");

@@ -28,7 +28,7 @@ struct verdict {
     char reason[32]; /* "" if it did not */
     char message[512];
     int64_t peak_mib;
-    bool requeues; /* it has been given more, and runs again without using up a retry */
+    bool requeues; /* it runs again without using up a retry */
 };
 
 struct outcome {

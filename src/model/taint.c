@@ -6,6 +6,11 @@
 
 static const char *const effect_names[] = {"", "PreferNoSchedule", "NoSchedule", "NoExecute"};
 
+const char *taint_effect_name(enum taint_effect effect)
+{
+    return effect_names[effect];
+}
+
 /* A `value` of NULL is any value. */
 static int fill(struct taint *taint, const char *key, const char *value, const char *effect,
                 struct error *err)

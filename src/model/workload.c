@@ -2,6 +2,7 @@
 
 #include "model/amounts.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 #define BIT(state) (1U << STATE_##state)
@@ -139,6 +140,17 @@ int64_t booking_share(const struct booking *booking, const struct gpu_request *r
         gpu_request_mib(request, booking->usable_mib).request != booking->request_mib)
         return booking->request_mib * ONE_GPU / max_i64(1, booking->usable_mib);
     return request->portion.request * (ONE_GPU / PORTION_WHOLE);
+}
+
+struct word booking_fraction(const struct booking *booking, const struct gpu_request *request)
+{
+    if (booking->whole && !booking->mig_profile[0])
+        return word_format("1.0");
+    if (request->portion.request != UNSET)
+        return quantity_format_thousandths(request->portion.request);
+    if (booking->request_mib >= booking->usable_mib)
+        return word_format("1.0");
+    return word_format("0.%06" PRId64, booking->request_mib * 1000000 / booking->usable_mib);
 }
 
 int64_t attempt_gpu_peak_mib(const struct attempt *attempt)

@@ -202,6 +202,9 @@ bool workload_add_alert(struct workload *workload, json_t *alert);
 /* Its part of the card, of ONE_GPU. */
 int64_t booking_share(const struct booking *booking, const struct gpu_request *request);
 
+/* The same for the job, in GPU_FRACTION. */
+struct word booking_fraction(const struct booking *booking, const struct gpu_request *request);
+
 /* The most that it held on any one GPU, or UNSET. */
 int64_t attempt_gpu_peak_mib(const struct attempt *attempt);
 

@@ -15,9 +15,8 @@ static int explain_node(const struct node *node, const struct resources *resourc
         if (selector_match(selectors->items[i], node->labels, err) <= 0)
             return error_refuse(err, ERANGE, "%s does not meet the selector %s.", node->name,
                                 selectors->items[i]);
-    return error_refuse(
-        err, ERANGE, "%s has the taint %s, which is not tolerated.", node->name,
-        taint_untolerated(&node->taints, &resources->tolerations, TAINT_NO_SCHEDULE));
+    return error_refuse(err, ERANGE, "%s has the taint %s, which is not tolerated.", node->name,
+                        fit_untolerated(node, resources, TAINT_NO_SCHEDULE));
 }
 
 int sched_check_allowed(const struct cluster *cluster, const struct resources *resources,

@@ -158,8 +158,7 @@ static const char *explain_exclusion(const struct census *census, const struct r
         return "WaitingForNode";
     }
 
-    const char *taint =
-        taint_untolerated(&census->tainted->taints, &resources->tolerations, TAINT_NO_SCHEDULE);
+    const char *taint = fit_untolerated(census->tainted, resources, TAINT_NO_SCHEDULE);
 
     buf_printf(message,
                "Waiting for %" PRId64 " node%s whose taints it tolerates: of %" PRId64

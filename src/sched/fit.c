@@ -166,6 +166,21 @@ bool fit_node_now(const struct node *node, const struct resources *resources)
            !fit_lacking_stock(node, resources, false);
 }
 
+const char *fit_untolerated(const struct node *node, const struct resources *resources,
+                            enum taint_effect least)
+{
+    for (size_t i = 0; i < node->taints.count; i++) {
+        const char *rest = text_after(node->taints.items[i], GPU_TAINT);
+        bool is_for_gpu_jobs = node->has_pods && rest && (*rest == '=' || *rest == ':');
+
+        if (!(is_for_gpu_jobs && resources->gpu.count > 0) &&
+            taint_untolerated(&(struct strv){&node->taints.items[i], 1}, &resources->tolerations,
+                              least))
+            return node->taints.items[i];
+    }
+    return NULL;
+}
+
 bool fit_node_allows(const struct node *node, const struct resources *resources)
 {
     struct error ignored;
@@ -173,5 +188,5 @@ bool fit_node_allows(const struct node *node, const struct resources *resources)
     for (size_t i = 0; i < resources->node_selectors.count; i++)
         if (selector_match(resources->node_selectors.items[i], node->labels, &ignored) <= 0)
             return false;
-    return !taint_untolerated(&node->taints, &resources->tolerations, TAINT_NO_SCHEDULE);
+    return !fit_untolerated(node, resources, TAINT_NO_SCHEDULE);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/cluster.h"
+#include "model/label.h"
 
 /* Each verdict implies that the tests before it were passed. */
 enum gpu_verdict {
@@ -79,3 +80,7 @@ static inline bool fit_is_crowded(const struct node *node)
 /* The first of the extended resources of which the node has too few, or NULL. */
 const char *fit_lacking_stock(const struct node *node, const struct resources *resources,
                               bool when_empty);
+
+/* The first of its taints that is at least that strong and keeps the job off, or NULL. */
+const char *fit_untolerated(const struct node *node, const struct resources *resources,
+                            enum taint_effect least);

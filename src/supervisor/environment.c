@@ -73,20 +73,6 @@ static void remove_outer_job(struct strv *env)
         strv_setenv(env, not_always_set[i], NULL);
 }
 
-static struct word fraction_of(const struct plan *plan)
-{
-    const struct booking *gpu = &plan->member->gpus[0];
-    int64_t portion = plan->spec.resources.gpu.portion.request;
-
-    if (gpu->whole && !gpu->mig_profile[0])
-        return word_format("1.0");
-    if (portion != UNSET)
-        return quantity_format_thousandths(portion);
-    if (gpu->request_mib >= gpu->usable_mib)
-        return word_format("1.0");
-    return word_format("0.%06" PRId64, gpu->request_mib * 1000000 / gpu->usable_mib);
-}
-
 static void add_gpus(struct strv *env, const struct plan *plan)
 {
     const struct view view = view_of(plan);
@@ -122,7 +108,8 @@ static void add_gpus(struct strv *env, const struct plan *plan)
     if (plan->member->n_gpus) {
         prepend(env, "LD_PRELOAD", preload);
         strv_setenv(env, LEDGER_ENV, ledger);
-        strv_setenv(env, "GPU_FRACTION", fraction_of(plan).text);
+        strv_setenv(env, "GPU_FRACTION",
+                    booking_fraction(plan->member->gpus, &plan->spec.resources.gpu).text);
         strv_setenv(env, "GPUSLICE_GPU_LIMIT_BYTES",
                     word_format("%" PRId64, plan->member->gpus[0].limit_mib * (int64_t)MIB).text);
     }

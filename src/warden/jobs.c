@@ -37,13 +37,14 @@ static json_t *read_notes(int folder_fd)
     return json_is_array(notes) ? take_ptr(&notes) : json_array();
 }
 
-static struct job *job_new(struct warden *warden, const json_t *message)
+static struct job *job_new(struct warden *warden, const json_t *message, int folder_fd)
 {
     struct job *job = xcalloc(1, sizeof(*job));
 
     job->id = json_int_at(message, "watch");
     job->attempt = json_int_at(message, "attempt");
-    job->folder_fd = openat(warden->home_fd, json_text_at(message, "folder"),
+    job->folder_fd = openat(folder_fd < 0 ? warden->home_fd : folder_fd,
+                            folder_fd < 0 ? json_text_at(message, "folder") : ".",
                             O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     job->ledger_fd = job->listener = -1;
     job->notes = read_notes(job->folder_fd);
@@ -87,12 +88,12 @@ static void update_stake(struct job *job, size_t i, const json_t *booking)
     stake_write_loan(stake);
 }
 
-void job_watch(struct warden *warden, const json_t *message)
+void job_watch(struct warden *warden, const json_t *message, int folder_fd)
 {
     struct job *job = job_find(warden, json_int_at(message, "watch"));
     const json_t *gpus = json_at(message, "gpus");
 
-    job = job ? job : job_new(warden, message);
+    job = job ? job : job_new(warden, message, folder_fd);
     job->supervisor = (pid_t)max_i64(0, json_int_at(message, "supervisor"));
     job_set_mounts(warden, job, max_i64(0, json_int_at(message, "mounts")));
     job->workspace = json_flag_at(message, "workspace");

@@ -109,7 +109,7 @@ struct warden {
 
 /* jobs.c */
 struct job *job_find(const struct warden *warden, int64_t id);
-void job_watch(struct warden *warden, const json_t *message);
+void job_watch(struct warden *warden, const json_t *message, int folder_fd);
 void job_forget(struct warden *warden, struct job *job);
 void job_apply_settings(struct warden *warden, struct job *job);
 void job_find_cards(const struct warden *warden, struct job *job);

@@ -178,7 +178,8 @@ static void serve_server(struct warden *warden, struct link *link)
 {
     for (bool look = false;;) {
         auto_json json_t *message = NULL;
-        int result = link->fd < 0 ? -EAGAIN : sock_receive(link->fd, &message, NULL);
+        auto_close int folder_fd = -1;
+        int result = link->fd < 0 ? -EAGAIN : sock_receive(link->fd, &message, &folder_fd);
         struct job *forgotten = job_find(warden, json_int_at(message, "forget"));
 
         if (result == -EPIPE)
@@ -191,7 +192,7 @@ static void serve_server(struct warden *warden, struct link *link)
         if (json_at(message, "settings"))
             apply_settings(warden, json_at(message, "settings"));
         if (json_at(message, "watch"))
-            job_watch(warden, message);
+            job_watch(warden, message, folder_fd);
         if (forgotten)
             job_forget(warden, forgotten);
         warden->synced |= json_flag_at(message, "synced");

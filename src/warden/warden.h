@@ -6,7 +6,7 @@
  *
  *     {"settings": {...}}
  *     {"watch": ID, "attempt", "folder", "supervisor", "mounts", "gpus", "workspace",
- *      "reclaim_signal"}   again whenever any of that changes
+ *      "reclaim_signal"}   again whenever any of that changes; a descriptor may stand for "folder"
  *     {"forget": ID}
  *     {"synced": true}     every running job has been named
  *     {"look": true}       sample now, and answer

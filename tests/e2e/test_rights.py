@@ -87,6 +87,7 @@ ROWS = [
     Row(f"GET {W}/watch", OWNER_AND_JOB, "running"),
     Row(f"GET {W}/tree", OWNER_AND_JOB, "running"),
     Row(f"GET {W}/usage", ANYONE, "running"),
+    Row(f"GET {W}/manifests", OWNER, "finished"),
     Row(f"GET {W}/advice", ANYONE, "finished"),
     Row("PUT /api/v1/blobs/{sha256}", (401, 202, 202, 202, 202), "blob_to_come", b""),
     Row("GET /api/v1/blobs/{sha256}", (401, 404, 200, 200, 404), "blob"),

@@ -6,6 +6,7 @@ import pytest
 from e2e.conftest import machine  # noqa: F401 (fixture)
 from support import eventually
 from support.cluster import Cluster, temporary_cluster
+from support.driven import Driven
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -47,3 +48,22 @@ def namespace(cluster):
     # The namespace's controller waits five seconds, and the next test wants the GPUs.
     cluster.kubectl("delete", "pods", "--all", "--namespace", name, "--force", "--wait=false")
     cluster.kubectl("delete", "namespace", name, "--wait=false")
+
+
+@pytest.fixture
+def drive(cluster, namespace, tmp_path):
+    """Makes a support.driven.Driven, and unless `start` is false, starts it."""
+    made = []
+
+    def make(*flags, start=True, **settings):
+        made.append(Driven(tmp_path / f"home{len(made)}", cluster, namespace, *flags, **settings))
+        return made[-1].start_server() if start else made[-1]
+
+    yield make
+    for driven in made:
+        driven.close()
+
+
+@pytest.fixture
+def gs(drive):
+    return drive()

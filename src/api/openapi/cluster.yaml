@@ -80,7 +80,7 @@ schemas:
       reserved_mib: integer The driver's
       usable_mib: integer
       booked_mib: integer
-      used_mib: integer
+      used_mib: integer? Null where it is not known
       lent_mib: integer
       utilization: integer? In percent
       workloads: integer
@@ -90,7 +90,7 @@ schemas:
         type: array
         items:
           optional: []
-          properties: {pid: integer, name: string, used_mib: integer, graphics: boolean}
+          properties: {pid: "integer?", name: string, used_mib: "integer?", graphics: boolean}
       display: boolean
       exclusive: boolean
       excluded: boolean

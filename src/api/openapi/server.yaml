@@ -121,6 +121,7 @@ schemas:
     properties:
       running: boolean
       pid: integer
+      kubernetes: boolean Whether its jobs are pods
       version: string
       home: string Its state folder
       system: boolean

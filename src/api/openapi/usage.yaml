@@ -12,6 +12,13 @@ paths:
       responses:
         200: History Its history
 
+  /api/v1/workloads/{workload}/manifests:
+    get:
+      operationId: getManifests
+      summary: Show the objects of Kubernetes that run it, or would
+      responses:
+        200: object[] Its pods, their reservations and its Service
+
   /api/v1/workloads/{workload}/advice:
     get:
       operationId: getAdvice

@@ -147,7 +147,7 @@ schemas:
 
   Workload:
     description: In another user's workload, the command, the variables, the paths and the result are null
-    optional: [warnings, notes, unchanged]
+    optional: [warnings, notes, unchanged, kubernetes]
     properties:
       id: integer? Null in a dry run
       resources: Resources
@@ -185,6 +185,9 @@ schemas:
       snapshot_dir: Bytes?
       url: string? The first of `urls`
       urls: string[] Where its ports are while it runs
+      kubernetes:
+        description: Only on a cluster, its `namespace`, and while it is placed its `pods` and `service`
+        type: object
       enforced:
         description: Until it finishes, how `cpu`, `memory`, `disk`, `shm` and `devices` are held
         type: [object, "null"]

@@ -18,11 +18,6 @@
 
 static void on_event(evutil_socket_t fd, short what, void *context);
 
-struct word attempt_folder_name(int64_t id, size_t attempt)
-{
-    return word_format("%" PRId64 ".%zu", id, attempt);
-}
-
 static int open_folder(const struct local *local, const struct workload *workload)
 {
     return openat(local->jobs_fd, attempt_folder_name(workload->id, workload->n_attempts).text,
@@ -248,7 +243,7 @@ void supervised_receive(struct supervised *self)
 
         report_start(self, &record);
     } else if (json_at(message, "progress")) {
-        events->progress(events->context, self->id, json_text_at(message, "progress"));
+        events->progress(events->context, self->id, "Pulling", json_text_at(message, "progress"));
     } else if (json_at(message, "output")) {
         events->output(events->context, self->id);
     } else if (json_at(message, "reading")) {
@@ -369,7 +364,7 @@ void local_discard(struct executor *executor, const struct workload *workload)
     if (workload->snapshot_dir && workload->array_index == UNSET)
         snapshots_discard(local, workload);
     for (size_t attempt = 1; attempt <= workload->n_attempts; attempt++)
-        trash_put(local, local->jobs_fd, attempt_folder_name(workload->id, attempt).text);
+        trash_put(local->home, local->jobs_fd, attempt_folder_name(workload->id, attempt).text);
 }
 
 void attempts_forget_all(struct local *local)

@@ -21,29 +21,14 @@ void gpus_watch(const struct supervised *self)
                         "reclaim_signal", json_optional(self->reclaim_signal)));
 }
 
-/* The job can write the file too, so only short texts are taken from it. */
 static void pass_on_notes(const struct supervised *self, struct verdict *verdict)
 {
     const struct executor_events *events = &self->local->events;
     auto_json json_t *notes = json_read_file(self->folder_fd, WARDEN_NOTES, WARDEN_MAX_NOTES_BYTES);
-    auto_json json_t *alerts = json_array();
+    auto_json json_t *alerts = attempt_alerts(notes, self->attempt_number, verdict);
 
-    if (!notes)
-        return;
-    for (size_t i = 0; i < json_array_size(notes) && i < WORKLOAD_MAX_ALERTS; i++) {
-        const json_t *note = json_array_get(notes, i);
-        struct verdict said = {.peak_mib = json_int_at(note, "peak_mib")};
-
-        snprintf(said.reason, sizeof(said.reason), "%s", json_text_at(note, "kind"));
-        snprintf(said.message, sizeof(said.message), "%s", json_text_at(note, "message"));
-        json_array_append_new(alerts, json_pack("{so so so si}", "kind", json_text(said.reason),
-                                                "message", json_text(said.message), "at",
-                                                json_textf("%.32s", json_text_at(note, "at")),
-                                                "attempt", (int)self->attempt_number));
-        if (json_flag_at(note, "ends"))
-            *verdict = said;
-    }
-    events->alerts(events->context, self->id, alerts);
+    if (notes)
+        events->alerts(events->context, self->id, alerts);
 }
 
 void gpus_forget(struct supervised *self, struct verdict *ret_verdict)

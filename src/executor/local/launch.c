@@ -158,7 +158,7 @@ static int make_folder(struct supervised *self, const char *name)
     if (mkdirat(jobs_fd, name, 0700) < 0) {
         if (errno != EEXIST)
             return -errno;
-        trash_put(self->local, jobs_fd, name);
+        trash_put(self->local->home, jobs_fd, name);
         if (mkdirat(jobs_fd, name, 0700) < 0)
             return -errno;
     }
@@ -216,7 +216,7 @@ static void drop_oldest_attempt(const struct local *local, const struct workload
 {
     if (workload->n_attempts > WORKLOAD_KEPT_LOGS)
         trash_put(
-            local, local->jobs_fd,
+            local->home, local->jobs_fd,
             attempt_folder_name(workload->id, workload->n_attempts - WORKLOAD_KEPT_LOGS).text);
 }
 

@@ -1,5 +1,6 @@
 #include "base/file.h"
 #include "base/process.h"
+#include "executor/kube/kube.h"
 #include "executor/local/private.h"
 
 #include <stdio.h>
@@ -26,6 +27,12 @@ static void local_free(struct executor *executor)
     free(local);
 }
 
+static json_t *local_export(struct executor *executor, const struct workload *workload)
+{
+    (void)executor;
+    return kube_export_without_cluster(workload);
+}
+
 static const struct executor_calls local_calls = {
     .configure = local_configure,
     .resume = local_resume,
@@ -36,6 +43,7 @@ static const struct executor_calls local_calls = {
     .abandon = local_abandon,
     .exec = local_exec,
     .means = local_means,
+    .export = local_export,
     .resize = local_resize,
     .measure = local_measure,
     .close_gate = local_close_gate,
@@ -67,7 +75,7 @@ static int set_up(struct local *local, const char *simulate, struct error *err)
     /* On a shared machine, each job's owner has to reach its ledger and its scratch folder. */
     if (local->jobs_fd < 0 || (local->home->shared && fchmod(local->jobs_fd, 0711) < 0))
         return error_sys(err, errno, "cannot open %.800s/" JOBS_FOLDER, local->home->path);
-    trash_empty(local);
+    trash_empty(local->home);
     if (simulate && machine_simulate(local, simulate, err) < 0)
         return error_result(err);
     local->survey = limits_survey(local->home->path);

@@ -2,14 +2,14 @@
 #pragma once
 
 #include "base/logout.h"
+#include "executor/attempt.h"
 #include "executor/local/local.h"
+#include "executor/trash.h"
 #include "model/simulation.h"
 #include "supervisor/limits/survey.h"
 
 #include <sys/queue.h>
 #include <unistd.h>
-
-#define JOBS_FOLDER "jobs"
 
 /* One attempt that has not ended. */
 struct supervised {
@@ -151,7 +151,6 @@ void spare_open(struct local *local);
 void spare_close(struct local *local);
 
 /* attempts.c: the server's side of each supervisor. */
-struct word attempt_folder_name(int64_t id, size_t attempt);
 int attempt_lock(int folder_fd);
 struct supervised *supervised_new(struct local *local, const struct workload *workload);
 struct supervised *supervised_find(const struct local *local, int64_t id);
@@ -172,10 +171,6 @@ int local_open_output(struct executor *executor, int64_t id, size_t attempt);
 void local_await_output(struct executor *executor, int64_t id, int64_t size);
 void local_discard(struct executor *executor, const struct workload *workload);
 void attempts_forget_all(struct local *local);
-
-/* trash.c: removing what may take long, without holding up the loop. */
-void trash_put(const struct local *local, int dir_fd, const char *name);
-void trash_empty(const struct local *local);
 
 /* checks.c: refusals, warnings and the doctor's checks. */
 int local_choose_engine(const struct local *local, uid_t owner, json_t **ret_engine,

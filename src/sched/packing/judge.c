@@ -129,7 +129,7 @@ float judge_node(const struct judge *judge, const struct shape *shape, size_t no
 
     if (!fit_node_allows(machine, resources))
         return NO_FIT;
-    if (taint_untolerated(&machine->taints, &resources->tolerations, TAINT_PREFER_NO_SCHEDULE))
+    if (fit_untolerated(machine, resources, TAINT_PREFER_NO_SCHEDULE))
         score += UNWELCOME_COST;
     return score;
 }

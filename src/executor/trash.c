@@ -1,8 +1,9 @@
 /* Unlinking a large log or a scratch folder can take seconds, so a thread does it. What a server
  * leaves unfinished, the next one finishes. */
+#include "executor/trash.h"
+
 #include "base/file.h"
 #include "base/process_tree.h"
-#include "executor/local/private.h"
 
 #include <dirent.h>
 #include <inttypes.h>
@@ -13,9 +14,9 @@
 
 #define TRASH_FOLDER "trash"
 
-static int open_trash(const struct local *local)
+static int open_trash(const struct home *home)
 {
-    return openat(local->home->fd, TRASH_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return openat(home->fd, TRASH_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
 static void *remove_all(void *context)
@@ -33,9 +34,9 @@ static void *remove_all(void *context)
     return NULL;
 }
 
-void trash_empty(const struct local *local)
+void trash_empty(const struct home *home)
 {
-    int fd = open_trash(local);
+    int fd = open_trash(home);
     DIR *trash = fd < 0 ? NULL : fdopendir(fd);
     pthread_t thread;
 
@@ -47,13 +48,13 @@ void trash_empty(const struct local *local)
         remove_all(trash);
 }
 
-void trash_put(const struct local *local, int dir_fd, const char *name)
+void trash_put(const struct home *home, int dir_fd, const char *name)
 {
     struct word target = word_format(TRASH_FOLDER "/%" PRIx64, process_tag_new());
 
-    mkdirat(local->home->fd, TRASH_FOLDER, 0700);
-    if (renameat(dir_fd, name, local->home->fd, target.text) == 0)
-        trash_empty(local);
+    mkdirat(home->fd, TRASH_FOLDER, 0700);
+    if (renameat(dir_fd, name, home->fd, target.text) == 0)
+        trash_empty(home);
     else
         file_remove_tree(dir_fd, name); /* a full disk has no room even for a new name */
 }
