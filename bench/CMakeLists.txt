@@ -12,3 +12,9 @@ target_link_libraries(reclaim PRIVATE gpuslice_sched)
 
 add_executable(advice advice.c)
 target_link_libraries(advice PRIVATE gpuslice_sizing)
+
+add_executable(fill fill.c)
+target_link_libraries(fill PRIVATE gpuslice_store)
+
+add_executable(overview overview.c)
+target_link_libraries(overview PRIVATE gpuslice_control)

@@ -109,6 +109,14 @@ static const struct route {
     {OWNER, EVHTTP_REQ_POST, NEMO "jobs/*/cancel", route_cancel_job},
     {ANYONE, EVHTTP_REQ_GET, "cluster", route_cluster},
     {ANYONE, EVHTTP_REQ_GET, "top", route_top},
+    {ANYONE, EVHTTP_REQ_GET, "overview", route_overview, {"node", "brief", "queue"}},
+    {ANYONE,
+     EVHTTP_REQ_GET,
+     "search",
+     route_search,
+     {"q", "state", "type", "project", "owner", "mine", "parent", "top_level", "sort", "offset",
+      "limit"}},
+    {ANYONE, EVHTTP_REQ_GET, "changes", route_changes, {"after", "topics", "wait_ms"}},
     {ANYONE, EVHTTP_REQ_GET, "metrics", route_metrics, {"format"}},
     {ANYONE,
      EVHTTP_REQ_GET,
@@ -247,6 +255,21 @@ static int read_parameters(struct request *request, const struct route *route, s
     return 0;
 }
 
+/* The core tells of the rest. Here, so that a new route for admins cannot be forgotten. */
+static void note_change(const struct request *request, const struct route *route)
+{
+    bool dry_run = false;
+    struct error ignored;
+
+    if (route->method == EVHTTP_REQ_GET ||
+        request_flag(request, "dry_run", &dry_run, &ignored) < 0 || dry_run)
+        return;
+    if (route->access == ADMINS || text_after(route->path, "config-requests"))
+        changes_note(request->api->changes, TOPIC_ADMIN);
+    else if (names_workload(route))
+        changes_note(request->api->changes, TOPIC_WORKLOADS);
+}
+
 static int serve(struct request *request, const struct route *route, const char *reference,
                  struct error *err)
 {
@@ -282,7 +305,10 @@ static int serve(struct request *request, const struct route *route, const char 
          (names_workload(route) && request->caller.job_id)) &&
         control_check_access(control, &request->caller, request->id, err) < 0)
         return error_result(err);
-    return audit_handle(request, text_after(route->path, NEMO) ?: route->path, route->handle, err);
+    if (audit_handle(request, text_after(route->path, NEMO) ?: route->path, route->handle, err) < 0)
+        return error_result(err);
+    note_change(request, route);
+    return 0;
 }
 
 static int dispatch(struct request *request, struct error *err)
@@ -406,6 +432,7 @@ struct api *api_new(struct event_base *loop, struct control *control, struct web
                         .identity = identity,
                         .user = process_user_name(geteuid()),
                         .started_ms = clock_wall_ms()};
+    api->changes = changes_new(api);
     api->http = serve_on(api, listener, on_local_request);
     dashboard_reopen(api);
     return api;
@@ -432,6 +459,7 @@ void api_free(struct api *api)
         evhttp_free(api->remote_http);
     if (api->dashboard_http)
         evhttp_free(api->dashboard_http);
+    changes_free(api->changes);
     connections_free(api->connections);
     free(api->user);
     free(api);

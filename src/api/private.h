@@ -16,6 +16,7 @@ struct api {
     int dashboard_port;                                 /* or 0 */
     bool knows_accounts;                                /* of those who connect to it */
     struct connections *connections;
+    struct changes *changes;
     struct control *control;
     struct webhook *webhook;
     struct api_identity identity;
@@ -65,6 +66,17 @@ int dashboard_check_source(const struct request *request, bool needs_token, stru
 
 /* The uid behind a request on the dashboard's port, or UNSET. */
 int64_t dashboard_account(const struct request *request);
+
+/* views.c. The choices are given with commas between, and each has its bit. None given is all. */
+route_handler route_search, route_overview;
+int request_choices(const struct request *request, const char *parameter,
+                    const char *const *choices, int count, unsigned *ret_bits, struct error *err);
+
+/* changes.c. It is freed after the servers, whose connections may be waiting. */
+struct changes *changes_new(struct api *api);
+void changes_free(struct changes *all);
+void changes_note(void *changes, enum topic topic);
+route_handler route_changes;
 
 /* openapi/ */
 route_handler route_openapi;

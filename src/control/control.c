@@ -1,6 +1,7 @@
 /* Starting up, and taking in the executor's events. */
 #include "base/clock.h"
 #include "control/private.h"
+#include "control/views.h"
 
 #include <stdio.h>
 
@@ -112,6 +113,7 @@ static void on_nodes(void *context, struct cluster taken)
     cluster_clear(&control->cluster);
     control->cluster = taken;
     control_mark_nodes(control);
+    control_note_change(control, TOPIC_CLUSTER);
     for (size_t i = 0; i < control->n_live; i++) {
         struct live *live = control->live[i];
 
@@ -148,6 +150,7 @@ static void on_started(void *context, int64_t id, int64_t pid, int64_t started_m
     /* The executor could tell us this again, so it needs no commit of its own. */
     live_mark_changed(control, live);
     control_notify(control, id);
+    control_note_change(control, TOPIC_WORKLOADS);
 }
 
 static void on_progress(void *context, int64_t id, const char *reason, const char *message)
@@ -156,6 +159,7 @@ static void on_progress(void *context, int64_t id, const char *reason, const cha
 
     if (live && live->workload->state == STATE_STARTING && !live->workload->preempt_requested)
         workload_set_state(live->workload, STATE_STARTING, reason, message);
+    control_note_change(context, TOPIC_USAGE);
 }
 
 static void on_partitioned(void *context, int64_t id, const char *uuid)
@@ -326,6 +330,19 @@ void control_notify(struct control *control, int64_t id)
         if (observer->id == id && observer->notify)
             observer->notify(observer);
     }
+}
+
+void control_note_change(const struct control *control, enum topic topic)
+{
+    if (control->change_listener)
+        control->change_listener(control->change_context, topic);
+}
+
+void control_listen_to_changes(struct control *control, void (*listener)(void *, enum topic),
+                               void *context)
+{
+    control->change_listener = listener;
+    control->change_context = context;
 }
 
 void control_tell_parent(struct control *control, const struct workload *ended)

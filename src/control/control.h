@@ -256,6 +256,15 @@ int control_store_use(struct control *control, struct error *err);
 
 /* Following */
 
+/* What a page may show. The last is all that admins set, and requests for configs. */
+enum topic {
+    TOPIC_WORKLOADS,
+    TOPIC_USAGE,
+    TOPIC_CLUSTER,
+    TOPIC_ADMIN,
+    N_TOPICS
+};
+
 struct progress {
     enum workload_state state;
     size_t n_attempts;

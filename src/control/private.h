@@ -74,6 +74,8 @@ struct control {
     LIST_HEAD(, observer) observers;
     alert_listener *alert_listener;
     void *alert_context;
+    void (*change_listener)(void *context, enum topic topic);
+    void *change_context;
     void (*ready)(void *context); /* NULL once called */
     void *ready_context;
 };
@@ -328,8 +330,13 @@ bool deadlock_break(struct control *control);
 json_t *control_warnings(const struct control *control, const struct live *live);
 
 void control_launch(struct control *control, const struct live *live);
+void control_note_change(const struct control *control, enum topic topic);
 void control_notify(struct control *control, int64_t id);
 void control_tell_parent(struct control *control, const struct workload *ended);
+
+/* rows.c */
+json_t *control_to_row(const struct control *control, const struct caller *caller,
+                       const struct workload *workload);
 
 /* Adds the reason for waiting, which is worked out when it is asked for. */
 json_t *control_to_json(const struct control *control, const struct workload *workload);

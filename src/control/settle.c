@@ -77,6 +77,8 @@ static void act(struct control *control)
 {
     bool any_ended = false;
 
+    if (!TAILQ_EMPTY(&control->changed))
+        control_note_change(control, TOPIC_WORKLOADS);
     for (struct live *live; (live = TAILQ_FIRST(&control->changed));) {
         TAILQ_REMOVE(&control->changed, live, changed_link);
         live->changed = false;

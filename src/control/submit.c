@@ -292,8 +292,10 @@ static int show_results(const struct submission *submission, json_t **ret_result
             return error_result(err);
         json_object_update(shown, result);
         /* Of a dry run, which uses up no id. */
-        if (json_int_at(result, "id") > control->last_id)
+        if (json_int_at(result, "id") > control->last_id) {
             json_put(shown, "id", json_null());
+            json_put(shown, "starts_now", json_boolean(!*json_text_at(shown, "reason")));
+        }
         json_array_append_new(list, shown);
     }
     *ret_result = json_incref(submission->is_list ? list : json_array_get(list, 0));

@@ -27,6 +27,7 @@ static struct live *measured(struct control *control, int64_t id)
 
     if (!live || !workload_is_placed(live->workload))
         return NULL;
+    control_note_change(control, TOPIC_USAGE);
     if (!evtimer_pending(control->store_event, NULL))
         event_add(control->store_event, &(struct timeval){.tv_sec = STORE_AFTER_S});
     return live;
@@ -136,6 +137,7 @@ void usage_sweep(struct control *control)
         log_line("cannot drop old GPU-hours: %s", err.message);
     blobs_sweep(control->blobs);
     keys_sweep(control);
+    store_sweep_listing(control->store);
     event_add(control->sweep_event, &(struct timeval){.tv_sec = SWEEP_INTERVAL_S});
 }
 

@@ -170,6 +170,17 @@ static inline struct attempt *workload_attempt(const struct workload *workload)
     return workload->n_attempts ? &workload->attempts[workload->n_attempts - 1] : NULL;
 }
 
+/* Of the attempt that runs or has ended it, or of an array's first member. */
+static inline int64_t workload_started_ms(const struct workload *workload)
+{
+    if (workload_is_array(workload))
+        return workload->tally.started_ms;
+    return workload->n_attempts && workload->state != STATE_PENDING &&
+                   workload->state != STATE_SUSPENDED
+               ? workload_attempt(workload)->started_ms
+               : UNSET;
+}
+
 /* A pending workload with an empty spec. */
 NEVER_NULL struct workload *workload_new(void);
 void workload_free(struct workload *workload);

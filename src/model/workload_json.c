@@ -15,7 +15,7 @@ const char *const workload_status_keys[] = {
     "url",        "urls",       "snapshot_dir", "failures",       "retry_at",    "enforced",
     "apiVersion", "kind",       "unchanged",    "preemptions",    "over_quota",  "uid",
     "usage",      "asked",      "notes",        "root",           "result",      "progress",
-    "kubernetes", NULL,
+    "kubernetes", "starts_now", NULL,
 };
 
 static json_t *time_to_json(int64_t ms)

@@ -1,4 +1,5 @@
 #include "store/database.h"
+#include "store/listing.h"
 
 #include "base/file.h"
 
@@ -215,6 +216,7 @@ void store_close(struct store *store)
 {
     if (!store)
         return;
+    listing_drop(store);
     for (size_t i = 0; i < store->n_prepared; i++)
         sqlite3_finalize(store->prepared[i].statement);
     sqlite3_close(store->db);

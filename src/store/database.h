@@ -21,6 +21,7 @@ struct store {
         sqlite3_stmt *statement;
     } prepared[DATABASE_MAX_STATEMENTS];
     size_t n_prepared;
+    struct listing *listing; /* or NULL */
 };
 
 /* One use of a statement. A failure is kept until the first step reports it. */

@@ -16,8 +16,10 @@ const char *const schema_migrations[] = {
     "  uid INTEGER NOT NULL,"
     "  name TEXT NOT NULL,"
     "  series TEXT NOT NULL,"
-    "  spec TEXT NOT NULL,"
+    "  type INTEGER NOT NULL,"
     "  state TEXT NOT NULL,"
+    "  started_ms INTEGER,"
+    "  spec TEXT NOT NULL,"
     "  details TEXT NOT NULL," /* JSON: what no query asks about */
     "  reason TEXT NOT NULL,"
     "  message TEXT NOT NULL,"

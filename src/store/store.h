@@ -158,6 +158,9 @@ struct store_query {
 int store_list(struct store *store, const struct store_query *query, int64_t **ret_ids,
                size_t *ret_count, struct error *err);
 
+/* Frees what searches keep in memory, if there has been none since the last call. */
+void store_sweep_listing(struct store *store);
+
 /* Those that share its series, owner and project and have had an attempt, the latest first. */
 int store_list_runs(struct store *store, const struct workload *of, int64_t limit,
                     int64_t **ret_ids, size_t *ret_count, struct error *err);

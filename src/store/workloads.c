@@ -38,10 +38,12 @@ static int save_row(struct store *store, const struct workload *workload, struct
     auto_query struct query query = query_start(
         store,
         "INSERT INTO workloads (id, parent, project, owner, uid, name, series, created_ms,"
-        " spec, details, state, reason, message, finished_ms, saved_ms, root, call_key, cache_key)"
-        " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18)"
+        " spec, details, state, reason, message, finished_ms, saved_ms, root, call_key, cache_key,"
+        " type, started_ms)"
+        " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18,"
+        " ?19, ?20)"
         " ON CONFLICT (id) DO UPDATE SET spec = ?9, details = ?10, state = ?11,"
-        " reason = ?12, message = ?13, finished_ms = ?14, saved_ms = ?15");
+        " reason = ?12, message = ?13, finished_ms = ?14, saved_ms = ?15, started_ms = ?20");
 
     query_bind_number(&query, workload->id);
     query_bind_number(&query, workload->parent_id);
@@ -61,6 +63,8 @@ static int save_row(struct store *store, const struct workload *workload, struct
     query_bind_number(&query, workload->task.root_id ?: UNSET);
     query_bind_text(&query, workload->spec.task.key);
     query_bind_text(&query, workload->spec.task.cache_key);
+    query_bind_number(&query, max_i64(TYPE_TRAINING, workload->spec.type));
+    query_bind_number(&query, workload_started_ms(workload));
     return query_step(&query, err);
 }
 

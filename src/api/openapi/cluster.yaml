@@ -86,11 +86,7 @@ schemas:
       workloads: integer
       foreign_mib: integer Used by processes that gpuslice did not start
       foreign_compute: integer How many of those compute
-      foreign_processes:
-        type: array
-        items:
-          optional: []
-          properties: {pid: "integer?", name: string, used_mib: "integer?", graphics: boolean}
+      foreign_processes: ForeignProcess[]
       display: boolean
       exclusive: boolean
       excluded: boolean
@@ -109,9 +105,13 @@ schemas:
           optional: []
           properties: {name: string, memory_mib: integer, compute_slices: integer,
                        memory_slices: integer, most: integer, starts: "integer[]"}
-      instances:
-        type: array
-        items:
-          optional: []
-          properties: {profile: string, uuid: string, start: integer, memory_slices: integer,
-                       ours: boolean, busy: boolean}
+      instances: MigInstance[]
+
+  MigInstance:
+    optional: []
+    properties: {profile: string, uuid: string, start: integer, memory_slices: integer,
+                 ours: boolean, busy: boolean}
+
+  ForeignProcess:
+    optional: []
+    properties: {pid: "integer?", name: string, used_mib: "integer?", graphics: boolean}

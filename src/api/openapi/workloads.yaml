@@ -147,7 +147,7 @@ schemas:
 
   Workload:
     description: In another user's workload, the command, the variables, the paths and the result are null
-    optional: [warnings, notes, unchanged, kubernetes]
+    optional: [warnings, notes, unchanged, kubernetes, starts_now]
     properties:
       id: integer? Null in a dry run
       resources: Resources
@@ -201,6 +201,7 @@ schemas:
       warnings: string[] In the answer to a submission or a change
       notes: string[] In the answer to a submission
       unchanged: boolean It was there already
+      starts_now: boolean In a dry run. If not, `reason` and `message` say why
 
   Booking:
     optional: [used_mib, utilization]
