@@ -218,6 +218,8 @@ static void add_gpus(struct table *table, const json_t *workload)
         auto_free char *phrase = phrase_booking(workload, booking);
         auto_buf struct buf line = {0};
 
+        if (json_int_at(workload, "nodes") > 1)
+            buf_printf(&line, "%s: ", json_text_at(booking, "node"));
         buf_printf(&line, "%s%s", phrase, json_flag_at(booking, "whole") ? "" : ", enforced");
         if (json_int_at(booking, "used_mib") >= 0)
             buf_printf(&line, "; uses %" PRId64 " MiB", json_int_at(booking, "used_mib"));

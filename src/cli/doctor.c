@@ -15,7 +15,7 @@ void doctor_add(json_t *checks, const char *name, const char *status, const char
 }
 
 /* Returns whether it answered. */
-static bool check_server(struct client *client, json_t *checks)
+static bool check_server(struct client *client, json_t *checks, bool *ret_on_cluster)
 {
     auto_json json_t *server = NULL, *others = NULL;
     struct error err;
@@ -33,6 +33,7 @@ static bool check_server(struct client *client, json_t *checks)
                    "it is version %s, and this is " GPUSLICE_VERSION ". To replace it, with jobs "
                    "left running: gpuslice server stop",
                    json_text_at(server, "version"));
+    *ret_on_cluster = json_flag_at(server, "kubernetes");
     json_array_extend(checks, others);
     return true;
 }
@@ -65,12 +66,13 @@ static void print_checks(const json_t *checks)
 int command_doctor(struct invocation *call, struct error *err)
 {
     auto_json json_t *checks = json_array();
+    bool on_cluster = false;
     const json_t *check;
     size_t i;
 
     (void)err;
-    if (check_server(&call->client, checks) && call->gpu_test) {
-        int interrupted_by = doctor_check_gpu(&call->client, checks);
+    if (check_server(&call->client, checks, &on_cluster) && call->gpu_test) {
+        int interrupted_by = doctor_check_gpu(&call->client, on_cluster, checks);
 
         if (interrupted_by)
             return EXIT_BY_SIGNAL + interrupted_by;

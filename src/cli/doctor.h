@@ -8,6 +8,7 @@ struct doctor {
     struct client *client;
     json_t *checks;
     int signals;
+    bool on_cluster;
     int interrupted_by; /* a signal, or 0 */
 };
 
@@ -16,7 +17,7 @@ void doctor_add(json_t *checks, const char *name, const char *status, const char
     PRINTF_LIKE(4, 5);
 
 /* doctor_gpu.c. Adds to the checks, and returns the signal that interrupted it, or 0. */
-int doctor_check_gpu(struct client *client, json_t *checks);
+int doctor_check_gpu(struct client *client, bool on_cluster, json_t *checks);
 
 /* A probe that runs as a job. Set the first four members. */
 struct trial {

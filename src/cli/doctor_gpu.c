@@ -235,7 +235,7 @@ static void run_checks(struct doctor *doctor)
         add_obstacle(doctor, PROBE_TORCH_CHECK, &err);
 }
 
-int doctor_check_gpu(struct client *client, json_t *checks)
+int doctor_check_gpu(struct client *client, bool on_cluster, json_t *checks)
 {
     struct sigaction hang_up;
     sigset_t set, before;
@@ -250,7 +250,7 @@ int doctor_check_gpu(struct client *client, json_t *checks)
     sigprocmask(SIG_BLOCK, &set, &before);
 
     auto_close int signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
-    struct doctor doctor = {client, checks, signals};
+    struct doctor doctor = {client, checks, signals, on_cluster};
 
     client->impatience_fd = max_i64(signals, 0);
     if (signals < 0)

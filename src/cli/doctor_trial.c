@@ -44,7 +44,8 @@ const char *doctor_find_borrower(const json_t *workloads, const json_t *gpu)
 
 static json_t *describe_job(const struct trial *trial, const char *model)
 {
-    auto_free char *program = process_program_path();
+    bool on_cluster = trial->doctor->on_cluster; /* there, the default image has the program */
+    auto_free char *program = on_cluster ? xstrdup("gpuslice") : process_program_path();
     struct strv environment = {environ};
     json_t *job =
         json_pack("{so sb s[oss] ss}", "name", json_textf("doctor-%s", trial->task), "suffix", true,
@@ -52,7 +53,8 @@ static json_t *describe_job(const struct trial *trial, const char *model)
 
     while (environ && environ[environment.count])
         environment.count++;
-    json_put(job, "inherit.environment", json_from_strv(&environment));
+    if (!on_cluster)
+        json_put(job, "inherit.environment", json_from_strv(&environment));
     json_put(job, "project", json_text(trial->doctor->client->project));
     json_put(job, "config", json_string(SPEC_NO_CONFIG));
     json_put(job, "image", json_string(SPEC_NO_IMAGE));

@@ -29,16 +29,23 @@ struct word phrase_gpu_request(const json_t *workload)
     return gpu_request_summary(&spec.resources.gpu);
 }
 
+/* Of a gang, those of its first member. */
+static size_t gpus_on_each_node(const json_t *workload)
+{
+    return json_array_size(json_at(workload, "gpus")) / max_i64(1, json_int_at(workload, "nodes"));
+}
+
 struct word phrase_place(const json_t *workload)
 {
     const json_t *gpus = json_at(workload, "gpus");
     const char *node = json_text_at(workload, "node");
+    int64_t n_others = *node ? json_int_at(workload, "nodes") - 1 : 0;
     struct word place = word_format("%s", *node ? node : "-");
 
-    for (size_t i = 0; i < json_array_size(gpus); i++)
+    for (size_t i = 0; i < gpus_on_each_node(workload); i++)
         place = word_format("%s%s%" PRId64, place.text, i ? "," : ":",
                             json_int_at(json_array_get(gpus, i), "index"));
-    return place;
+    return n_others > 0 ? word_format("%s +%" PRId64, place.text, n_others) : place;
 }
 
 struct word phrase_elapsed(const json_t *workload)
@@ -73,13 +80,49 @@ char *phrase_booking(const json_t *workload, const json_t *booking)
     return buf_take(&text);
 }
 
+/* It is placed and has yet to start, and nobody has told it to stop. */
+static bool is_on_its_way(const json_t *workload)
+{
+    static const char *const stopping[] = {"", "Cancelling", "Suspending", "Preempting",
+                                           "Restarting"};
+
+    for (size_t i = 0; i < ARRAY_LEN(stopping); i++)
+        if (text_equal(json_text_at(workload, "reason"), stopping[i]))
+            return false;
+    return phrase_state(workload) == STATE_STARTING;
+}
+
+static char *say_where_it_runs(const json_t *workload)
+{
+    const char *name = json_text_at(workload, "name"), *node = json_text_at(workload, "node"),
+               *url = json_text_at(workload, "url");
+    int64_t n_others = json_int_at(workload, "nodes") - 1;
+    auto_buf struct buf bookings = {0};
+
+    if (strchr(node, '#') && phrase_state(workload) == STATE_STARTING)
+        return xasprintf("%s starts as soon as the autoscaled pool %.*s has room for it.", name,
+                         (int)strcspn(node, "#"), node);
+    for (size_t i = 0; i < gpus_on_each_node(workload); i++) {
+        auto_free char *booking =
+            phrase_booking(workload, json_array_get(json_at(workload, "gpus"), i));
+
+        buf_join(&bookings, " and ", booking);
+    }
+    return xasprintf("%s runs%s on %s%s%s%s%s%s%s", name,
+                     json_int_at(workload, "attempt") > 1 ? " again" : "", node,
+                     bookings.length ? " with " : "", buf_text(&bookings),
+                     n_others > 0 ? word_format(", and likewise on %" PRId64 " more node%s",
+                                                n_others, plural(n_others))
+                                        .text
+                                  : "",
+                     *url ? ", at " : "", url, *url ? "" : ".");
+}
+
 char *phrase_news(const json_t *workload)
 {
     const char *name = json_text_at(workload, "name"), *message = json_text_at(workload, "message");
-    const char *reason = json_text_at(workload, "reason"), *url = json_text_at(workload, "url");
+    const char *reason = json_text_at(workload, "reason");
     const char *snapshot = json_text_at(workload, "snapshot_dir");
-    const json_t *gpus = json_at(workload, "gpus");
-    auto_buf struct buf bookings = {0};
 
     switch (phrase_state(workload)) {
     case STATE_PENDING:
@@ -104,17 +147,8 @@ char *phrase_news(const json_t *workload)
     default:
         return xasprintf("%s is suspended. %s", name, message);
     }
-    if (phrase_is_array(workload) || text_equal(reason, "Pulling"))
+    if (phrase_is_array(workload) || is_on_its_way(workload))
         return xasprintf("%s has begun. %s", name, message);
-    if (*message)
-        return xasprintf("%s is still running. %s", name, message);
-    for (size_t i = 0; i < json_array_size(gpus); i++) {
-        auto_free char *booking = phrase_booking(workload, json_array_get(gpus, i));
-
-        buf_join(&bookings, " and ", booking);
-    }
-    return xasprintf("%s runs%s on %s%s%s%s%s%s", name,
-                     json_int_at(workload, "attempt") > 1 ? " again" : "",
-                     json_text_at(workload, "node"), bookings.length ? " with " : "",
-                     buf_text(&bookings), *url ? ", at " : "", url, *url ? "" : ".");
+    return *message ? xasprintf("%s is still running. %s", name, message)
+                    : say_where_it_runs(workload);
 }

@@ -151,7 +151,8 @@ static int print_status(const struct invocation *call, json_t *server)
     if (json_flag_at(server, "kubernetes"))
         output_line("Runs:  pods on Kubernetes");
     if (json_flag_at(server, "simulated"))
-        output_line("GPUs:  simulated %s", json_text_at(server, "simulate"));
+        output_line("GPUs:  simulated%s%s", *json_text_at(server, "simulate") ? " " : "",
+                    json_text_at(server, "simulate"));
     output_line("Jobs:  %" PRId64 " running, %" PRId64 " waiting",
                 json_int_at(server, "workloads.running"), json_int_at(server, "workloads.pending"));
     print_blobs(server);

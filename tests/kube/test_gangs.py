@@ -25,6 +25,8 @@ def test_ranks_find_each_other(gs):
     lines = gs("run", "meet", *flags, "--", "python", "-c", MEET).stdout.splitlines()
     assert sorted(lines) == ["[rank 0] 0 2 2 1.0", "[rank 0] heard rank 1", "[rank 1] 1 2 2 1.0"]
     assert {gpu["node"] for gpu in gs.show("meet")["gpus"]} == {"node1", "node2"}
+    assert ":0,1 +1" in gs("list", "--all").stdout
+    assert "node2: all of GPU 1" in gs("describe", "meet").stdout
 
 
 def test_one_that_fails_ends_and_retries_them_all(gs):

@@ -7,6 +7,7 @@ import subprocess
 from support import GIB, MIB, eventually
 from support.cluster import BUSYBOX
 from support.driven import SMALL
+from support.terminal import terminal_fixture  # noqa: F401 (fixture)
 
 
 def test_a_job_needs_no_image_of_ours_and_its_log_outlives_its_pod(drive):
@@ -186,3 +187,32 @@ def test_ctrl_c_reaches_the_job(gs):
     assert run.stdout.readline() == "ready\n"
     run.send_signal(signal.SIGINT)
     assert run.wait() == 9
+
+
+def test_a_workspace_has_a_terminal_and_any_other_job_keeps_ours_as_it_is(gs, terminal):
+    gs.submit("desk", *SMALL, "--interactive", command=["sh"])
+    gs.reach("desk", "Running")
+    first = terminal("attach", "desk")
+    first.await_raw_mode()
+    first.type(b"echo $((6 * 7)); stty size\n")
+    first.expect(b"42\r\n30 100")
+
+    inside = terminal("exec", "desk")
+    inside.await_raw_mode()
+    inside.type(b"tty; exit 4\n")
+    inside.expect(b"/dev/pts/")
+    assert inside.process.wait() == 4
+
+    gs.kill_server()
+    gs.start_server()
+    second = terminal("attach", "desk")
+    second.await_raw_mode()
+    second.type(b"echo $((7 * 8)); exit\n")
+    gs.reach("desk", "Succeeded")
+    assert [gs.logs("desk").count(f"\n{answer}\n") for answer in (42, 56)] == [1, 1]
+
+    plain = terminal("run", *SMALL, "--", "sh", "-c", "echo name?; read name; echo hello $name")
+    plain.expect(b"name?\r\n")
+    plain.type(b"you\n")
+    plain.expect(b"hello you\r\n")
+    assert plain.process.wait() == 0

@@ -22,7 +22,7 @@ def free_port():
 class Driven(Gpuslice):
     """`settings` are those of --cluster-settings. A value of None takes a default of ours back."""
 
-    def __init__(self, home, cluster, namespace, *flags, kubeconfig=None, **settings):
+    def __init__(self, home, cluster, namespace, /, *flags, kubeconfig=None, **settings):
         super().__init__(home)
         self.cluster, self.namespace = cluster, namespace
         self.home.mkdir(exist_ok=True)

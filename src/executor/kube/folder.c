@@ -1,7 +1,7 @@
 /* An attempt's folder on the server's machine, with its record and its log.
  *
- * The record has "podN" for each pod that may have run, "master", "cause" once the attempt is
- * ending, and "outcome" when it has ended. */
+ * The record has "podN" for each pod that may have run, "namespace", "master", "cause" once the
+ * attempt is ending, and "outcome" when it has ended. */
 #include "base/file.h"
 #include "executor/kube/private.h"
 #include "executor/trash.h"

@@ -64,11 +64,7 @@ static json_t *keep_of_node(void *context, const json_t *node)
 static json_t *keep_of_pod(void *context, const json_t *pod)
 {
     const struct kube *kube = context;
-    const char *namespace = json_text_at(pod, "metadata.namespace");
-    bool is_own =
-        text_equal(kube_text_of(json_at(pod, "metadata.labels"), LABEL_SERVER), kube->id) &&
-        (strv_contains(&kube->namespaces, namespace) ||
-         text_equal(namespace, kube->options.helper_namespace));
+    bool is_own = text_equal(kube_text_of(json_at(pod, "metadata.labels"), LABEL_SERVER), kube->id);
 
     return is_own ? digest_own_pod(pod) : digest_foreign_pod(pod);
 }

@@ -137,6 +137,7 @@ void object_make(struct object *object, json_t *taken)
 {
     auto_buf struct buf path = collection_path(object);
 
+    json_put(taken, "metadata.namespace", json_string(object->namespace));
     /* A misspelt field of the admin's template would otherwise be dropped without a word. */
     kube_add_parameter(&path, "fieldValidation", "Strict");
     kube_send(&object->kube->client, &object->request,
@@ -174,11 +175,14 @@ static void on_events(void *context, const struct kube_answer *answer)
     const json_t *latest = NULL, *event;
     size_t i;
 
-    json_array_foreach(json_at(answer->body, "items"), i, event)
-        if (strcmp(json_text_at(event, "lastTimestamp"), json_text_at(latest, "lastTimestamp")) >=
-                0 &&
-            *json_text_at(event, "source.host"))
+    json_array_foreach(json_at(answer->body, "items"), i, event) {
+        const char *reason = json_text_at(event, "reason");
+
+        if (text_after(reason, "Failed") && !text_equal(reason, "FailedScheduling") &&
+            strcmp(json_text_at(event, "lastTimestamp"), json_text_at(latest, "lastTimestamp")) >=
+                0)
             latest = event;
+    }
     replace_string(&object->warning, latest ? xstrdup(json_text_at(latest, "message")) : NULL);
     kube_advance_soon(object->kube);
 }

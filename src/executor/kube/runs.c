@@ -35,11 +35,35 @@ static void take_up_record(struct run *run)
     }
 }
 
+/* Pods stay in the namespace that they were made in, whatever the settings say by now. */
+static void hold_objects(struct run *run, bool afresh)
+{
+    struct kube *kube = run->kube;
+    const struct site site = kube_site(kube);
+    const char *usual = kube_options_namespace(&kube->options, run->order.spec.project),
+               *recorded = json_text_at(run->record, "namespace");
+
+    run->pods = xcalloc(run_size(run), sizeof(*run->pods));
+    for (size_t rank = 0; rank < run_size(run); rank++) {
+        struct object *object = object_hold(kube, OBJECT_POD, *recorded ? recorded : usual,
+                                            manifest_pod_name(&site, &run->order, rank).text);
+
+        run->pods[rank] = (struct pod){run,
+                                       rank,
+                                       object,
+                                       .resize_due = !afresh,
+                                       .tail.cursor_fd = -1,
+                                       .host = host_reading_unknown()};
+        start_hold_reservations(&run->pods[rank]);
+    }
+    if (run->order.spec.ports.count)
+        run->service =
+            object_hold(kube, OBJECT_SERVICE, usual, manifest_service_name(&run->order).text);
+}
+
 static struct run *run_new(struct kube *kube, const struct workload *workload, bool afresh)
 {
     struct run *run = xcalloc(1, sizeof(*run));
-    const struct site site = kube_site(kube);
-    const char *namespace = kube_options_namespace(&kube->options, workload->spec.project);
     struct error err;
 
     *run = (struct run){.kube = kube,
@@ -48,26 +72,12 @@ static struct run *run_new(struct kube *kube, const struct workload *workload, b
                         .record = json_object(),
                         .log = {.first = -1, .file = -1},
                         .started_ms = workload_attempt(workload)->started_ms};
-    run->pods = xcalloc(run_size(run), sizeof(*run->pods));
-    for (size_t rank = 0; rank < run_size(run); rank++) {
-        run->pods[rank] =
-            (struct pod){run,
-                         rank,
-                         object_hold(kube, OBJECT_POD, namespace,
-                                     manifest_pod_name(&site, &run->order, rank).text),
-                         .resize_due = !afresh,
-                         .tail.cursor_fd = -1,
-                         .host = host_reading_unknown()};
-        start_hold_reservations(&run->pods[rank]);
-    }
-    if (workload->spec.ports.count)
-        run->service =
-            object_hold(kube, OBJECT_SERVICE, namespace, manifest_service_name(&run->order).text);
     LIST_INSERT_HEAD(&kube->runs, run, link);
     if (folder_open(run, afresh, &err) < 0)
         run_end(run, 0,
                 outcome_abnormal(afresh ? OUTCOME_NOT_STARTED : OUTCOME_LOST, err.message,
                                  clock_wall_ms()));
+    hold_objects(run, afresh);
     take_up_record(run);
     /* The settings may have changed while it waited. */
     if (!run->pods->on_record && manifest_check(&kube->options, &workload->spec, &err) < 0)
@@ -121,7 +131,8 @@ static void put_on_record(struct pod *pod)
         return;
     pod->on_record =
         folder_record(run,
-                      json_pack("{sO}", record_key(pod).text, json_at(pod->object->seen, "uid")),
+                      json_pack("{sO ss}", record_key(pod).text, json_at(pod->object->seen, "uid"),
+                                "namespace", pod->object->namespace),
                       true) == 0;
     if (!pod->on_record)
         kube_is_due(run->kube, clock_steady_ms() + RETRY_RECORD_MS);

@@ -94,6 +94,7 @@ void kube_describe(struct executor *executor, const struct workload *workload, j
     json_put(document, "urls", json_array());
     if (!run)
         return;
+    json_put(document, "kubernetes.namespace", json_string(run->pods->object->namespace));
     RUN_FOR_EACH(pod, run) {
         auto_strv struct strv cards = strv_split(pod_cards(pod->seen), ",");
 
