@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "control/views.h"
 
+#include <event2/buffer.h>
 #include <event2/event.h>
 
 /* Within the 30 s that many proxies give an answer. */
@@ -67,13 +68,18 @@ static void on_disconnect(void *context)
 static void on_due(evutil_socket_t fd, short what, void *context)
 {
     struct waiter *waiter = context;
-    struct request request = {.http = waiter->http};
-    json_t *news = describe(waiter->all, waiter->topics, waiter->after);
+    struct evhttp_request *http = waiter->http;
+    auto_json json_t *news = describe(waiter->all, waiter->topics, waiter->after);
+    auto_free char *text = json_compact(news);
+    struct evbuffer *body = evbuffer_new();
 
     (void)fd, (void)what;
-    connections_on_close(waiter->all->api->connections, waiter->http, NULL, NULL);
+    connections_on_close(waiter->all->api->connections, http, NULL, NULL);
     waiter_free(waiter);
-    reply_json(&request, HTTP_OK, news);
+    evbuffer_add_printf(body, "%s\n", text);
+    evhttp_send_reply_chunk(http, body);
+    evbuffer_free(body);
+    evhttp_send_reply_end(http);
 }
 
 static void answer_within(struct waiter *waiter, int64_t ms)
@@ -131,6 +137,9 @@ static void start_waiting(struct changes *all, struct waiter settings, int64_t w
     waiter->timer = evtimer_new(all->api->loop, on_due, waiter);
     LIST_INSERT_HEAD(&all->waiters, waiter, link);
     connections_on_close(all->api->connections, waiter->http, on_disconnect, waiter);
+    /* libevent notices that a client has gone only once the answer has begun. */
+    reply_header(waiter->http, "Content-Type", "application/json");
+    evhttp_send_reply_start(waiter->http, HTTP_OK, NULL);
     answer_within(waiter, wait_ms);
     /* Also for what has changed already, or a busy server would keep its pages spinning. */
     for (int topic = 0; topic < N_TOPICS; topic++)

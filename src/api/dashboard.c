@@ -129,9 +129,11 @@ static int check_link_request(const json_t *body, struct error *err)
 {
     const json_t *port = json_at(body, "port"), *own = json_at(body, "own_account");
 
-    if (!json_is_object(body) ||
-        json_object_size(body) != (size_t) !!port + !!own + !!json_at(body, "expires"))
-        return error_invalid(err, "a link has the fields port, own_account and expires.");
+    if (!json_is_object(body) || json_object_size(body) != (size_t) !!port + !!own +
+                                                               !!json_at(body, "expires") +
+                                                               !!json_at(body, "environment"))
+        return error_invalid(err,
+                             "a link has the fields port, own_account, expires and environment.");
     if (port && (json_int_at(body, "port") < 1 || json_int_at(body, "port") > UINT16_MAX))
         return error_invalid(err, "port: expected a number from 1 to 65535.");
     if (own && !json_is_boolean(own))
@@ -152,7 +154,7 @@ int route_create_link(struct request *request, struct error *err)
     bool own_account = json_flag_at(body, "own_account") && is_local && !request->caller.by_token &&
                        api->knows_accounts;
 
-    if (control_create_code(api->control, &request->caller, json_at(body, "expires"),
+    if (control_create_code(api->control, &request->caller, body,
                             own_account ? (int64_t)request->caller.uid : UNSET, &link, err) < 0)
         return error_result(err);
     json_put(link, "origin",

@@ -30,8 +30,24 @@ static int read_port(const struct invocation *call, json_t *body, struct error *
     return 0;
 }
 
-static int get_link(struct client *client, const json_t *body, json_t **ret_link, struct error *err)
+/* So that a job from the browser finds the same Python as this shell. Others may hold secrets. */
+static json_t *variables_for_jobs(void)
 {
+    static const char *const names[] = {"PATH",         "HOME",       "USER",
+                                        "LOGNAME",      "LANG",       "VIRTUAL_ENV",
+                                        "CONDA_PREFIX", "PYTHONPATH", "LD_LIBRARY_PATH",
+                                        "CUDA_HOME",    "HF_HOME"};
+    auto_strv struct strv variables = {0};
+
+    for (size_t i = 0; i < ARRAY_LEN(names); i++)
+        strv_setenv(&variables, names[i], getenv(names[i]));
+    return json_from_strv(&variables);
+}
+
+static int get_link(struct client *client, json_t *body, json_t **ret_link, struct error *err)
+{
+    if (!client->remote)
+        json_put(body, "environment", variables_for_jobs());
     if (client_call(client, "POST", "sign-in-links", body, ret_link, err) < 0)
         return error_result(err);
     if (client->remote)

@@ -33,8 +33,10 @@ struct caller {
     bool by_token;
     int64_t job_id, run_id; /* 0 unless a job calls. The second is its first ancestor, or itself */
     struct submit_key *key; /* or NULL */
-    bool by_session;        /* of the dashboard, which is a token too */
-    char token_id[16];      /* of a user's token */
+    json_t
+        *inherit; /* for a session's workloads that state none, or NULL. It lasts for the request */
+    bool by_session;   /* of the dashboard, which is a token too */
+    char token_id[16]; /* of a user's token */
 };
 
 /* `ready` is called once, when the hardware is known and earlier attempts are picked up. Until then
@@ -162,10 +164,11 @@ int control_delete_token(struct control *control, const struct caller *caller, c
                          struct error *err);
 json_t *control_list_tokens(const struct control *control, const struct caller *caller);
 
-/* A code signs in once, as the caller. `life` may be NULL. Unless `account` is UNSET, no other uid
- * may use the code. */
-int control_create_code(struct control *control, const struct caller *caller, const json_t *life,
-                        int64_t account, json_t **ret_code, struct error *err);
+/* A code signs in once, as the caller. `document` may have "expires" and "environment". Unless
+ * `account` is UNSET, no other uid may use the code. */
+int control_create_code(struct control *control, const struct caller *caller,
+                        const json_t *document, int64_t account, json_t **ret_code,
+                        struct error *err);
 int control_sign_in(struct control *control, const char *code, int64_t account,
                     json_t **ret_session, struct error *err);
 bool control_has_sessions(const struct control *control);

@@ -78,6 +78,9 @@ void control_explain_waiting(const struct control *control, const struct live *l
 
     const char *reason = control_hold(control, live, clock_wall_ms(), &message);
 
+    /* Of a dry run. */
+    if (!reason && workload->id > control->last_id)
+        reason = scheduler_forecast(control->scheduler, &live->ticket, clock_wall_ms(), &message);
     if (!reason)
         reason = scheduler_explain(control->scheduler, &live->ticket, &message);
     json_put(document, "reason", json_text(workload->reason[0] ? workload->reason : reason));

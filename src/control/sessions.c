@@ -11,6 +11,7 @@
 #define MAX_CODES_EACH 20
 #define MAX_SESSIONS_EACH 20
 
+#define MAX_ENVIRONMENT_BYTES 65536
 #define PORT_KIND "dashboard"
 
 int control_load_sessions(struct control *control, struct error *err)
@@ -73,9 +74,20 @@ static const char *find_spare(json_t *all, const char *user, int most)
     return most > 0 ? NULL : oldest;
 }
 
-int control_create_code(struct control *control, const struct caller *caller, const json_t *life,
-                        int64_t account, json_t **ret_code, struct error *err)
+static bool is_environment(const json_t *list)
 {
+    auto_strv struct strv variables = {0};
+
+    return json_dumpb(list, NULL, 0, JSON_COMPACT) <= MAX_ENVIRONMENT_BYTES &&
+           json_to_strv(list, &variables);
+}
+
+int control_create_code(struct control *control, const struct caller *caller,
+                        const json_t *document, int64_t account, json_t **ret_code,
+                        struct error *err)
+{
+    const json_t *life = json_at(document, "expires");
+    json_t *environment = json_at(document, "environment");
     int64_t life_ms = CODE_LIFE_MS, now_ms = clock_wall_ms();
     struct word code = word_random_hex(32);
 
@@ -83,18 +95,22 @@ int control_create_code(struct control *control, const struct caller *caller, co
                  quantity_parse_duration(json_string_value(life), &life_ms, err) < 0 || !life_ms ||
                  life_ms > CODE_LIFE_MS))
         return error_invalid(err, "expires: expected a time of at most 5m, such as 30s.");
+    if (environment && !is_environment(environment))
+        return error_invalid(err, "environment: expected a list of NAME=VALUE, of at most 64 KiB.");
     if (caller->by_session)
         return error_refuse(err, EACCES, "a session cannot prolong itself. Run: gpuslice ui");
     if (token_check_user(control, caller->name, err) < 0)
         return error_result(err);
     for (const char *key; (key = find_spare(control->codes, caller->name, MAX_CODES_EACH));)
         json_object_del(control->codes, key);
-    json_object_set_new(control->codes, digest_of(code.text, strlen(code.text)).text,
-                        json_pack("{so sb sb ss* so sI sI}", "user", json_text(caller->name),
-                                  "admin", caller->admin, "session", true, "parent",
-                                  caller->by_token ? caller->token_id : NULL, "account",
-                                  json_optional(account), "created_ms", (json_int_t)now_ms,
-                                  "expires_ms", (json_int_t)now_ms + life_ms));
+    json_object_set_new(
+        control->codes, digest_of(code.text, strlen(code.text)).text,
+        json_pack("{so sb sb ss* so* so sI sI}", "user", json_text(caller->name), "admin",
+                  caller->admin, "session", true, "parent",
+                  caller->by_token ? caller->token_id : NULL, "inherit",
+                  environment ? json_pack("{sO}", "environment", environment) : NULL, "account",
+                  json_optional(account), "created_ms", (json_int_t)now_ms, "expires_ms",
+                  (json_int_t)now_ms + life_ms));
     *ret_code =
         json_pack("{ss ss}", "code", code.text, "expires_at", clock_format(now_ms + life_ms).text);
     return 0;

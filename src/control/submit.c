@@ -315,6 +315,10 @@ static int submit_anew(struct control *control, const struct caller *caller, con
     struct submission submission = {
         control,           caller, json_is_array(document), .last_id = control->last_id, .ids = ids,
         .results = results};
+
+    if (caller->inherit)
+        take_inherit(&submission, caller->inherit);
+
     int result = add_all(&submission, document, dry_run, err);
 
     if (result == 0 && !dry_run) {

@@ -124,6 +124,7 @@ int control_identify(struct control *control, const char *text, int64_t account,
     ret_caller->name = xstrdup(json_text_at(token, "user"));
     ret_caller->admin = json_flag_at(token, "admin");
     ret_caller->by_token = true;
+    ret_caller->inherit = json_at(token, "inherit");
     ret_caller->by_session = json_flag_at(token, "session");
     snprintf(ret_caller->token_id, sizeof(ret_caller->token_id), "%.*s", ID_LENGTH, rest);
     return 0;

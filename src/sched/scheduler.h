@@ -134,6 +134,11 @@ bool scheduler_explain_exposure(struct scheduler *scheduler, const struct ticket
 const char *scheduler_explain(struct scheduler *scheduler, const struct ticket *ticket,
                               struct buf *message);
 
+/* For a ticket that no round has seen: if it would preempt others, or find its room held for them,
+ * this says so as scheduler_explain does. Otherwise it returns NULL, and that one is right. */
+const char *scheduler_forecast(struct scheduler *scheduler, const struct ticket *ticket,
+                               int64_t now_ms, struct buf *message);
+
 /* Adds "quota", "use", "fair_share", "borrowed", "waiting", "workloads" and "users". */
 void scheduler_describe_project(struct scheduler *scheduler, const char *name, int64_t now_ms,
                                 json_t *document);

@@ -15,6 +15,7 @@ paths:
           port: {type: integer, minimum: 1, maximum: 65535, description: "For admins, on the Unix socket"}
           own_account: boolean On the Unix socket, only the caller's Unix account may use the code
           expires: {type: string, examples: [30s], description: "At most 5m, which is the default"}
+          environment: Bytes[] For the session's workloads that have no `inherit`
       responses:
         201:
           schema:

@@ -4,6 +4,9 @@
 #include "sched/fit.h"
 #include "sched/scheduler.h"
 
+/* Each looks at every node. A workload further back has its room found when it has moved up. */
+#define HOLD_SEARCHES 8
+
 TAILQ_HEAD(tickets, ticket);
 
 /* A share of the cluster, averaged over the past with a half-life. */
@@ -197,6 +200,9 @@ void ticket_enter(struct scheduler *scheduler, struct ticket *ticket, enum ticke
                   int64_t now_ms);
 void ticket_drop_room(struct ticket *ticket);
 void lines_drop_empty(struct scheduler *scheduler);
+
+/* report.c. Returns the reason. */
+const char *explain_turn(const struct mention *holder, struct buf *message);
 
 /* shares.c */
 void shares_compute(struct scheduler *scheduler);

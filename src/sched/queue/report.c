@@ -126,6 +126,13 @@ static void explain_borrowing(const struct ticket *ticket, struct buf *message)
                    amount_phrase(r, team->quota.of[r]).text);
 }
 
+const char *explain_turn(const struct mention *holder, struct buf *message)
+{
+    buf_printf(message, "The room that it needs is held for %s (%" PRId64 "), whose turn it is.",
+               holder->name, holder->id);
+    return "WaitingForTurn";
+}
+
 static const char *explain_obstacle(struct scheduler *scheduler, const struct ticket *ticket,
                                     struct buf *message)
 {
@@ -149,9 +156,7 @@ static const char *explain_obstacle(struct scheduler *scheduler, const struct ti
         buf_puts(message, "There is room for it now.");
         return "";
     }
-    buf_printf(message, "The room that it needs is held for %s (%" PRId64 "), whose turn it is.",
-               line->held_for.name, line->held_for.id);
-    return "WaitingForTurn";
+    return explain_turn(&line->held_for, message);
 }
 
 const char *scheduler_explain(struct scheduler *scheduler, const struct ticket *ticket,

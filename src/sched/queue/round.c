@@ -10,9 +10,6 @@
 /* How long a claim outlasts its victims. A driver can take a while to free their memory. */
 #define CLAIM_PATIENCE_MS 30000
 
-/* Each looks at every node. A workload further back has its room found when it has moved up. */
-#define HOLD_SEARCHES 8
-
 struct hold {
     struct attempt bookings;
     bool only_from_services, booked;
