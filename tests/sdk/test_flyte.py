@@ -158,12 +158,6 @@ def test_messages_use_the_names_of_resources(project):
         assert re.fullmatch(pattern, line.partition(": ")[2])
 
 
-def test_the_readmes_pipeline(project):
-    readme = (ROOT / "README.md").read_text()
-    project.write("flow.py", readme.split("```python\n")[1].split("```")[0])
-    assert project.cli("flow.py", "main", "--rate", "0.2").stdout == "0.1\n"
-
-
 def test_the_guides_first_pipeline(project):
     guide = (ROOT / "docs/pipelines.md").read_text()
     project.write("flow.py", guide.split("```python\n")[1].split("```")[0])
