@@ -48,7 +48,7 @@ def measure(page: Page, pid: str, count: int) -> bool:
     before_mb = resident_mb(pid)
     print(f"The first search, which loads the list: {page.search('')[0]:.0f} ms")
     print(f"{'median ms':>9} {'worst':>6} {'KB':>4} {'total':>7}  query")
-    medians = []
+    medians: list[float] = []
     for query in queries:
         times, bodies = zip(*(page.search(query) for _ in range(ROUNDS)), strict=True)
         medians.append(statistics.median(times))
