@@ -60,7 +60,9 @@ static int get_link(struct client *client, json_t *body, json_t **ret_link, stru
 
 static bool is_set(const char *variable)
 {
-    return getenv(variable) && *getenv(variable);
+    const char *value = getenv(variable);
+
+    return value && *value;
 }
 
 /* Without a desktop xdg-open would start a text browser, and over SSH a slow one. */
