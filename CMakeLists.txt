@@ -30,6 +30,7 @@ include(deploy/sdk.cmake)
 
 if(GPUSLICE_TESTS)
   enable_testing()
+  add_subdirectory(tests/faults)
   add_subdirectory(tests/preload)
   add_subdirectory(tests/simgpu)
   add_subdirectory(tests/unit)

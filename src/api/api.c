@@ -141,6 +141,7 @@ static const struct route {
     {ANYONE, EVHTTP_REQ_DELETE, "sessions/current", route_sign_out},
     {ANYONE, EVHTTP_REQ_GET, "openapi.json", route_openapi},
     {ANYONE, EVHTTP_REQ_GET, "server", route_server},
+    {ADMINS, EVHTTP_REQ_POST, "server/backup", route_backup},
     {ADMINS, EVHTTP_REQ_POST, "server/stop", route_stop},
 };
 
@@ -361,6 +362,7 @@ static void answer(struct request request)
     const char *simulate = request.api->identity.simulate;
     struct error err;
 
+    control_follow_clock(request.api->control);
     TAILQ_INIT(&request.parameters);
     /* So that a client whose GPUSLICE_SIMULATE differs can say why it has no effect. */
     auto_free char *encoded = evhttp_uriencode(simulate ? simulate : "", -1, 0);

@@ -144,6 +144,9 @@ route_handler route_list_projects, route_show_project, route_save_project, route
 /* catalog.c, for both targets and configs */
 route_handler route_list_entries, route_show_entry, route_save_entry, route_delete_entry;
 
+/* backup.c */
+route_handler route_backup;
+
 /* blobs.c */
 route_handler route_put_blob, route_get_blob;
 

@@ -3,6 +3,7 @@
 #include <time.h>
 
 #define SECONDS_FORMAT "%Y-%m-%dT%H:%M:%S"
+#define SAME_MOMENT_MS 100
 
 static int64_t read_ms(clockid_t clock)
 {
@@ -20,6 +21,17 @@ int64_t clock_wall_ms(void)
 int64_t clock_steady_ms(void)
 {
     return read_ms(CLOCK_MONOTONIC);
+}
+
+int64_t clock_wall_at_boot_ms(void)
+{
+    for (;;) {
+        int64_t up_ms = read_ms(CLOCK_BOOTTIME), wall_ms = clock_wall_ms();
+
+        /* We may have been held up between the two. */
+        if (read_ms(CLOCK_BOOTTIME) - up_ms <= SAME_MOMENT_MS)
+            return wall_ms - up_ms;
+    }
 }
 
 struct word clock_format(int64_t wall_ms)

@@ -9,13 +9,13 @@
 #define LIST_NAME ".gpuslice-copied"
 #define MAX_LIST_BYTES (256 << 20)
 
-/* Any write changes it, since a copy has its original's older time. */
+/* Any write changes it, since a copy has its original's older time. A backup keeps it. */
 static char *record_of(const char *path, const struct stat *info)
 {
     if (S_ISDIR(info->st_mode))
         return xasprintf("folder %s", path);
-    return xasprintf("%ju %jd %jd.%09ld %s", (uintmax_t)info->st_ino, (intmax_t)info->st_size,
-                     (intmax_t)info->st_mtim.tv_sec, info->st_mtim.tv_nsec, path);
+    return xasprintf("%jd %jd.%09ld %s", (intmax_t)info->st_size, (intmax_t)info->st_mtim.tv_sec,
+                     info->st_mtim.tv_nsec, path);
 }
 
 static char *parent_of(const char *folder)

@@ -10,6 +10,8 @@
 #define HOME_DATABASE "state.db"
 #define HOME_TLS_SOCKET "tls.sock" /* where connections arrive once TLS is taken off */
 #define HOME_LOGIN "login.json"
+#define HOME_USUAL_PROJECT "project"
+#define HOME_SNAPSHOTS "snapshots"
 #define HOME_SHARED_MARK "shared"      /* makes it the folder of a system server */
 #define HOME_CLUSTER_MARK "kubernetes" /* makes it that of a cluster's server, and holds its id */
 

@@ -166,4 +166,4 @@ command_handler command_login, command_logout, command_token_create, command_tok
     command_project_list, command_project_delete, command_project_use, command_describe_project,
     command_node_label, command_node_taint, command_simulate, command_estimate, command_advise,
     command_metrics;
-command_handler command_server_start;
+command_handler command_server_start, command_server_backup;

@@ -293,6 +293,13 @@ const struct command commands[] = {
     {"server stop", command_server_stop, "[flags]", "Stop the server, and leave jobs running",
      "The next command starts it again, and it picks the jobs up.", "gpuslice server stop",
      TAKES_OUTPUT},
+    {"server backup", command_server_backup, "FILE [flags]",
+     "Save the server's state as a tar archive, while jobs run",
+     "FILE may be a folder, for a file that is named after the time, or - for stdout. It holds\n"
+     "secrets. To restore it, stop the server and unpack it into an empty state folder.",
+     "gpuslice server backup /backups\n"
+     "gpuslice server backup - | gzip > gpuslice.tar.gz",
+     TAKES_OUTPUT, 1, 1},
     {"server run", command_server_run, "", "Run the server in the foreground",
      "Only needed for Kubernetes, or under a service manager: the first command starts a server by "
      "itself.",

@@ -5,13 +5,12 @@
 #include <unistd.h>
 
 /* In the user's own state folder. */
-#define USUAL_PROJECT_FILE "project"
 
 static char *usual_project_path(void)
 {
     auto_free char *folder = home_personal_path();
 
-    return folder ? xasprintf("%s/" USUAL_PROJECT_FILE, folder) : NULL;
+    return folder ? xasprintf("%s/" HOME_USUAL_PROJECT, folder) : NULL;
 }
 
 char *client_usual_project(void)

@@ -1,4 +1,4 @@
-/* --snapshot: a copy of the code, in SNAPSHOTS_FOLDER/TAG/NAME, for the job to start in. */
+/* --snapshot: a copy of the code, in HOME_SNAPSHOTS/TAG/NAME, for the job to start in. */
 #include "base/copy_list.h"
 #include "base/file.h"
 #include "cli/command.h"
@@ -9,8 +9,6 @@
 #include <sys/ioctl.h>
 #include <sys/sendfile.h>
 #include <unistd.h>
-
-#define SNAPSHOTS_FOLDER "snapshots"
 
 struct copy {
     const char *source; /* without links */
@@ -152,7 +150,7 @@ static int make_copy(const char *source, struct snapshot_plan *plan, char **ret_
     if (!stated)
         return error_invalid(err, "--snapshot needs a home folder for the copy. Set HOME.");
 
-    auto_free char *all = xasprintf("%s/" SNAPSHOTS_FOLDER, stated);
+    auto_free char *all = xasprintf("%s/" HOME_SNAPSHOTS, stated);
     int result = file_make_folders(all, 0700);
     auto_free char *state = result < 0 ? NULL : realpath(stated, NULL);
 
@@ -161,7 +159,7 @@ static int make_copy(const char *source, struct snapshot_plan *plan, char **ret_
     if (snapshot_plan_make(plan, source, state, err) < 0)
         return error_result(err);
 
-    auto_free char *parent = xasprintf("%s/" SNAPSHOTS_FOLDER "/XXXXXX", state);
+    auto_free char *parent = xasprintf("%s/" HOME_SNAPSHOTS "/XXXXXX", state);
     const char *name = strrchr(source, '/') + 1;
 
     if (!mkdtemp(parent))

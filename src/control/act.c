@@ -122,7 +122,9 @@ int control_delete(struct control *control, int64_t id, struct error *err)
             control->executor->calls->discard(control->executor, workload);
     }
     blobs_sweep(control->blobs);
-    return store_delete(control->store, id, err);
+    if (store_delete(control->store, id, err) < 0)
+        return error_prefix(err, "its files are being removed, but it has to be deleted again: ");
+    return 0;
 }
 
 int control_signal(struct control *control, int64_t id, int signal, struct error *err)

@@ -27,6 +27,7 @@ static void on_settle(evutil_socket_t fd, short what, void *context)
     bool was_failing = control->commits_failing;
 
     (void)fd, (void)what;
+    control_follow_clock(control);
     /* An ended job's memory is handed out only once it is seen to be free. */
     if (control->room_grew && gpu_work_waits(control))
         control_refresh(control);
@@ -140,6 +141,7 @@ static void on_started(void *context, int64_t id, int64_t pid, int64_t started_m
 
     if (!live || live->workload->state != STATE_STARTING)
         return;
+    control_follow_clock(control);
     workload_attempt(live->workload)->pid = pid;
     workload_attempt(live->workload)->started_ms = started_ms;
 
@@ -187,8 +189,16 @@ static void on_ended(void *context, int64_t id, const struct outcome *outcome)
 {
     struct live *live = live_find(context, id);
 
-    if (live && workload_is_placed(live->workload))
-        end_attempt(context, live, outcome);
+    if (!live || !workload_is_placed(live->workload))
+        return;
+    control_follow_clock(context);
+
+    const struct attempt *attempt = workload_attempt(live->workload);
+    struct outcome ordered = *outcome;
+
+    /* The clock may have been set back while no server ran. */
+    ordered.ended_ms = max_i64(outcome->ended_ms, max_i64(attempt->placed_ms, attempt->started_ms));
+    end_attempt(context, live, &ordered);
 }
 
 static void on_output(void *context, int64_t id)
@@ -258,7 +268,8 @@ int control_new(struct event_base *loop, struct store *store, const struct home 
                                 .shared = home->shared,
                                 .ready = ready,
                                 .ready_context = context,
-                                .wake_ms = INT64_MAX};
+                                .wake_ms = INT64_MAX,
+                                .wall_at_boot_ms = clock_wall_at_boot_ms()};
     TAILQ_INIT(&control->changed);
     control->scheduler = scheduler_new(&control->cluster, PACKING_DEFAULT);
     control->settle_event = evtimer_new(loop, on_settle, control);

@@ -214,6 +214,9 @@ char *control_name_if_foreign(struct control *control, const struct caller *call
 /* Brings what is known of the GPUs up to date. */
 void control_refresh(struct control *control);
 
+/* Comes before anything that reads the time: the clock may have been set. */
+void control_follow_clock(struct control *control);
+
 /* The same for what one workload uses of the host, or with UNSET all. */
 void control_sample(struct control *control, int64_t id);
 

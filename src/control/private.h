@@ -63,6 +63,7 @@ struct control {
     bool commits_failing;
     struct event *wake_event; /* for the first back-off or claim to end, which is at wake_ms */
     int64_t wake_ms;
+    int64_t wall_at_boot_ms; /* of the clock that the live workloads' times are by */
     struct event *store_event, *sweep_event; /* of what has been measured */
 
     struct key_due {

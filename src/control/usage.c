@@ -27,6 +27,7 @@ static struct live *measured(struct control *control, int64_t id)
 
     if (!live || !workload_is_placed(live->workload))
         return NULL;
+    control_follow_clock(control);
     control_note_change(control, TOPIC_USAGE);
     if (!evtimer_pending(control->store_event, NULL))
         event_add(control->store_event, &(struct timeval){.tv_sec = STORE_AFTER_S});

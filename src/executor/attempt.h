@@ -8,6 +8,9 @@
 /* In the state folder. */
 #define JOBS_FOLDER "jobs"
 
+/* That of the attempts that were running, in a backup. None of them is ever launched. */
+#define EPOCH_OF_BACKUP "backup"
+
 static inline struct word attempt_folder_name(int64_t id, size_t attempt)
 {
     return word_format("%" PRId64 ".%zu", id, attempt);

@@ -2,6 +2,7 @@
  * in. */
 #include "base/file.h"
 #include "cli/cli.h"
+#include "control/backup/backup.h"
 #include "executor/kube/node/node.h"
 #include "executor/local/keeper.h"
 #include "executor/local/snapshots.h"
@@ -17,14 +18,9 @@ static const struct {
     const char *name;
     int (*play)(void);
 } roles[] = {
-    {SUPERVISOR_ROLE, supervisor_main},
-    {WARDEN_ROLE, warden_main},
-    {KEEPER_ROLE, keeper_main},
-    {SWEEPER_ROLE, sweeper_main},
-    {SENDER_ROLE, sender_main},
-    {DELIVER_ROLE, deliver_main},
-    {HOLD_ROLE, hold_main},
-    {AGENT_ROLE, agent_main},
+    {SUPERVISOR_ROLE, supervisor_main}, {WARDEN_ROLE, warden_main}, {KEEPER_ROLE, keeper_main},
+    {SWEEPER_ROLE, sweeper_main},       {BACKUP_ROLE, backup_main}, {SENDER_ROLE, sender_main},
+    {DELIVER_ROLE, deliver_main},       {HOLD_ROLE, hold_main},     {AGENT_ROLE, agent_main},
     {RELAY_ROLE, relay_main},
 };
 

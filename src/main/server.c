@@ -6,6 +6,7 @@
 #include "base/process.h"
 #include "base/service.h"
 #include "base/sock.h"
+#include "executor/attempt.h"
 #include "executor/kube/kube.h"
 #include "executor/local/local.h"
 #include "main/listener.h"
@@ -254,6 +255,21 @@ static int open_executor(struct server *server, struct error *err)
                               &events, &server->executor, err);
 }
 
+/* SQLite would take it for a new one, and the blobs would then be removed as nobody's. */
+static int refuse_emptied_database(const struct home *home, struct error *err)
+{
+    struct stat info;
+
+    if (fstatat(home->fd, HOME_DATABASE, &info, 0) < 0 || info.st_size > 1 ||
+        faccessat(home->fd, JOBS_FOLDER, F_OK, 0) < 0)
+        return 0;
+    return error_fail(err, EBADMSG,
+                      "%.800s/" HOME_DATABASE
+                      " is damaged (it is empty). Restore it from a backup, "
+                      "or move it away to start afresh.",
+                      home->path);
+}
+
 static int start(struct server *server, struct error *err)
 {
     const struct home *home = &server->home;
@@ -274,7 +290,8 @@ static int start(struct server *server, struct error *err)
             evsignal_new(server->loop, i ? SIGINT : SIGTERM, on_stop_signal, server->loop);
         event_add(server->stop_signals[i], NULL);
     }
-    if (store_open(home->fd, home->path, HOME_DATABASE, &server->store, err) < 0 ||
+    if (refuse_emptied_database(home, err) < 0 ||
+        store_open(home->fd, home->path, HOME_DATABASE, &server->store, err) < 0 ||
         webhook_new(server->loop, server->store, &server->webhook, err) < 0 ||
         control_new(server->loop, server->store, home, on_ready, server, &server->control, err) < 0)
         return error_result(err);

@@ -8,7 +8,7 @@
 #define VFS_NAME "gpuslice"
 #define BUSY_TIMEOUT_MS 2000
 
-static int damaged(const struct store *store, const char *detail, struct error *err)
+int database_damaged(const struct store *store, const char *detail, struct error *err)
 {
     return error_fail(err, EBADMSG,
                       "%.800s is damaged (%s). Restore it from a backup, or move it away to "
@@ -18,12 +18,14 @@ static int damaged(const struct store *store, const char *detail, struct error *
 
 static int database_error(struct store *store, struct error *err)
 {
-    int code = sqlite3_errcode(store->db);
+    int code = sqlite3_errcode(store->db), cause = sqlite3_system_errno(store->db);
 
     if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
-        return damaged(store, sqlite3_errmsg(store->db), err);
-    return error_fail(err, code == SQLITE_FULL ? ENOSPC : EIO, "cannot use %.800s: %s", store->path,
-                      sqlite3_errmsg(store->db));
+        return database_damaged(store, sqlite3_errmsg(store->db), err);
+    if (code == SQLITE_FULL ||
+        ((code == SQLITE_IOERR || code == SQLITE_CANTOPEN) && (cause == ENOSPC || cause == EDQUOT)))
+        return error_fail(err, ENOSPC, "cannot write %.800s: the disk is full.", store->path);
+    return error_fail(err, EIO, "cannot use %.800s: %s", store->path, sqlite3_errmsg(store->db));
 }
 
 struct query query_start(struct store *store, const char *sql)
@@ -108,7 +110,7 @@ int query_json(const struct query *query, int column, json_t **ret_value, struct
     const char *text = query_text(query, column);
 
     if (json_parse(text, strlen(text), ret_value, err) < 0)
-        return error_fail(err, EBADMSG, "%.800s is damaged: %s", query->store->path, err->message);
+        return database_damaged(query->store, "a row holds invalid JSON", err);
     return 0;
 }
 
@@ -173,18 +175,31 @@ static int check_pages(struct store *store, struct error *err)
 
     if (query_step(&query, err) < 0)
         return error_result(err);
-    return text_equal(query_text(&query, 0), "ok") ? 0
-                                                   : damaged(store, "it fails SQLite's check", err);
+    return text_equal(query_text(&query, 0), "ok")
+               ? 0
+               : database_damaged(store, "it fails SQLite's check", err);
 }
 
-static int prepare_file(struct store *store, const char *short_path, struct error *err)
+int database_open(int dir_fd, const char *folder, const char *name, int flags,
+                  struct store **ret_store, struct error *err)
 {
-    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
+    struct store *store = xcalloc(1, sizeof(*store));
 
+    store->path = xasprintf("%s/%s", folder, name);
     register_vfs();
-    if (sqlite3_open_v2(short_path, &store->db, flags, VFS_NAME) != SQLITE_OK)
-        return database_error(store, err);
+    if (sqlite3_open_v2(file_short_path(dir_fd, name).text, &store->db, flags | SQLITE_OPEN_NOMUTEX,
+                        VFS_NAME) != SQLITE_OK) {
+        database_error(store, err);
+        store_close(store);
+        return error_result(err);
+    }
     sqlite3_busy_timeout(store->db, BUSY_TIMEOUT_MS);
+    *ret_store = store;
+    return 0;
+}
+
+static int prepare_file(struct store *store, struct error *err)
+{
     /* Closing would otherwise fold a leftover log into a file that we have refused. */
     sqlite3_db_config(store->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
     if (schema_check(store, schema_n_migrations, err) < 0 || check_pages(store, err) < 0)
@@ -201,13 +216,15 @@ static int prepare_file(struct store *store, const char *short_path, struct erro
 int store_open(int dir_fd, const char *folder, const char *name, struct store **ret_store,
                struct error *err)
 {
-    struct store *store = xcalloc(1, sizeof(*store));
+    struct store *store = NULL;
 
-    store->path = xasprintf("%s/%s", folder, name);
-    if (prepare_file(store, file_short_path(dir_fd, name).text, err) < 0) {
+    if (database_open(dir_fd, folder, name, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, &store,
+                      err) < 0 ||
+        prepare_file(store, err) < 0) {
         store_close(store);
         return error_result(err);
     }
+    store->accepted = true;
     *ret_store = store;
     return 0;
 }
@@ -219,6 +236,11 @@ void store_close(struct store *store)
     listing_drop(store);
     for (size_t i = 0; i < store->n_prepared; i++)
         sqlite3_finalize(store->prepared[i].statement);
+    /* The log is emptied but keeps its files, which a full disk would not let us make again. */
+    if (store->accepted) {
+        sqlite3_exec(store->db, "PRAGMA journal_size_limit = 0", NULL, NULL, NULL);
+        sqlite3_file_control(store->db, "main", SQLITE_FCNTL_PERSIST_WAL, &(int){1});
+    }
     sqlite3_close(store->db);
     free(store->path);
     free(store);

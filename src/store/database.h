@@ -15,6 +15,7 @@
 struct store {
     sqlite3 *db;
     char *path;
+    bool accepted; /* by store_open */
     /* Keyed by the address of the text, which is always a literal. */
     struct {
         const char *sql;
@@ -48,6 +49,12 @@ int query_step(struct query *query, struct error *err);
 int64_t query_number(const struct query *query, int column);
 NEVER_NULL const char *query_text(const struct query *query, int column);
 int query_json(const struct query *query, int column, json_t **ret_value, struct error *err);
+
+int database_damaged(const struct store *store, const char *detail, struct error *err);
+
+/* Only opens the file, with SQLite's flags. */
+int database_open(int dir_fd, const char *folder, const char *name, int flags,
+                  struct store **ret_store, struct error *err);
 
 /* Runs statements that have no parameters. */
 int database_run(struct store *store, const char *sql, struct error *err);

@@ -42,7 +42,7 @@ static int save_row(struct store *store, const struct workload *workload, struct
         " type, started_ms)"
         " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18,"
         " ?19, ?20)"
-        " ON CONFLICT (id) DO UPDATE SET spec = ?9, details = ?10, state = ?11,"
+        " ON CONFLICT (id) DO UPDATE SET created_ms = ?8, spec = ?9, details = ?10, state = ?11,"
         " reason = ?12, message = ?13, finished_ms = ?14, saved_ms = ?15, started_ms = ?20");
 
     query_bind_number(&query, workload->id);
@@ -172,8 +172,8 @@ int store_load(struct store *store, int64_t id, struct workload **ret_workload, 
     if (load_attempts(store, workload, err) < 0)
         return error_result(err);
     if (spec_read(&workload->spec, spec, NULL, err) < 0 || !is_coherent(workload))
-        return error_fail(err, EBADMSG, "%.800s is damaged: workload %" PRId64 " cannot be read.",
-                          store->path, id);
+        return database_damaged(store, word_format("workload %" PRId64 " cannot be read", id).text,
+                                err);
     *ret_workload = take_ptr(&workload);
     return 0;
 }

@@ -13,6 +13,9 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+const char *const attempt_passing_files[] = {ATTEMPT_SERVER,   LEDGER_FILE,     ATTEMPT_SCRATCH,
+                                             ATTEMPT_JOB_FILE, ATTEMPT_CONTROL, NULL};
+
 static int take_charge(struct supervisor *self, struct error *err)
 {
     sigset_t handled;
@@ -136,8 +139,6 @@ static bool await_attempt(struct supervisor *self, struct stat *checked_preload)
 
 int supervisor_main(void)
 {
-    static const char *const only_while_it_runs[] = {ATTEMPT_CONTROL, ATTEMPT_SERVER, LEDGER_FILE,
-                                                     ATTEMPT_SCRATCH, ATTEMPT_JOB_FILE};
     struct supervisor self = {.site.plan = &self.plan,
                               .outcome = outcome_abnormal(OUTCOME_EXITED, "", 0),
                               .server = SUPERVISOR_SERVER_FD,
@@ -158,8 +159,8 @@ int supervisor_main(void)
     /* A server commits the outcome at once. Without one, this file is all there is. */
     if (self.server < 0)
         fsync(self.fds[SUPERVISOR_RECORD_FD]);
-    for (size_t i = 0; i < ARRAY_LEN(only_while_it_runs); i++)
-        file_remove_tree(self.fds[SUPERVISOR_FOLDER_FD], only_while_it_runs[i]);
+    for (const char *const *name = attempt_passing_files; *name; name++)
+        file_remove_tree(self.fds[SUPERVISOR_FOLDER_FD], *name);
     plan_clear(&self.plan);
     return EXIT_SUCCESS;
 }

@@ -36,6 +36,10 @@
 #define ATTEMPT_JOB_FILE "job.json"
 #define ATTEMPT_SERVER "server.sock"
 
+/* Those that a supervisor removes once it has recorded the end, up to a NULL. ATTEMPT_CONTROL is
+ * the last, so for as long as that is there, the supervisor has not finished. */
+extern const char *const attempt_passing_files[];
+
 #define SUPERVISOR_SERVER_FD PROCESS_FIRST_FD
 
 enum supervisor_fd {

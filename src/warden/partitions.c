@@ -151,8 +151,9 @@ void partitions_sample(struct warden *warden, struct card *card)
     for (size_t i = 0; i < partitions->n_present; i++) {
         struct mig_presence *presence = &partitions->present[i];
 
-        *presence =
-            (struct mig_presence){instances[i], .busy = has_stranger(warden, card, &instances[i])};
+        /* Until the jobs are known, their processes would pass for strangers. */
+        *presence = (struct mig_presence){
+            instances[i], .busy = warden->synced && has_stranger(warden, card, &instances[i])};
         for (size_t j = 0; j < json_array_size(warden->instances); j++)
             presence->ours |= describes(json_array_get(warden->instances, j), card, &instances[i]);
         /* While a stranger is in it, it cannot be destroyed, so its place is not to be had. */

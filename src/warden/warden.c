@@ -71,6 +71,10 @@ static int discover(struct warden *warden, struct error *err)
     for (size_t i = 0; i < warden->n_cards; i++)
         adopt_card(warden, &warden->cards[i], &found[i]);
     partitions_load(warden);
+    /* The server admits jobs by our first word, so that must say what each card offers. */
+    for (size_t i = 0; i < warden->n_cards; i++)
+        if (warden->cards[i].gpu.partitions)
+            partitions_sample(warden, &warden->cards[i]);
     return 0;
 }
 

@@ -136,6 +136,7 @@ ROWS = [
     Row("DELETE /api/v1/sessions/current", (401, 404, 403, 404, 404)),
     Row("GET /api/v1/openapi.json", ANYONE),
     Row("GET /api/v1/server", ANYONE),
+    Row("POST /api/v1/server/backup", admins()),
     Row("POST /api/v1/server/stop", admins()),
 ]
 

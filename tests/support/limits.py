@@ -33,6 +33,13 @@ class Nobody(Gpuslice):
         own = {"user": NOBODY, "group": NOBODY, "extra_groups": [], "cwd": "/"}
         return super().start(*arguments, **own | options)
 
+    def request(self, *arguments, **headers):
+        os.seteuid(NOBODY)
+        try:
+            return super().request(*arguments, **headers)
+        finally:
+            os.seteuid(0)
+
 
 @contextlib.contextmanager
 def server_without_cgroups(prefix="gpuslice-nobody-"):

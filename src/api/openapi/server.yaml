@@ -20,6 +20,15 @@ paths:
       responses:
         200: Server The server
 
+  /api/v1/server/backup:
+    post:
+      operationId: backUpServer
+      summary: Get the server's state as a tar archive. Of a system server, only root may
+      responses:
+        200:
+          description: In chunks, as it is made. If that fails, the connection ends before the last
+          content: {application/x-tar: {}}
+
   /api/v1/server/stop:
     post:
       operationId: stopServer

@@ -103,7 +103,7 @@ static void on_sweep(evutil_socket_t fd, short what, void *context)
 {
     struct blobs *blobs = context;
     struct error err;
-    int result = sweep_some(blobs, &err);
+    int result = blobs->n_holds ? 0 : sweep_some(blobs, &err);
 
     (void)fd, (void)what;
     if (result < 0)
@@ -118,6 +118,13 @@ void blobs_sweep(struct blobs *blobs)
 {
     uploads_expire(blobs);
     evtimer_add(blobs->sweep_event, &(struct timeval){0});
+}
+
+void blobs_hold(struct blobs *blobs, int change)
+{
+    blobs->n_holds += change;
+    if (!blobs->n_holds)
+        blobs_sweep(blobs);
 }
 
 struct blobs *blobs_new(struct event_base *loop, struct store *store,

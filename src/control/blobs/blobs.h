@@ -46,5 +46,8 @@ int blobs_get(struct blobs *blobs, struct blob blob, int64_t offset, struct evbu
 /* Starts to remove what is no longer kept. */
 void blobs_sweep(struct blobs *blobs);
 
+/* Counts those who are copying the files. While there are any, nothing is removed. */
+void blobs_hold(struct blobs *blobs, int change);
+
 /* What all users' blobs take, and that user's. Null if that cannot be read. */
 json_t *blobs_describe(struct blobs *blobs, uid_t uid);

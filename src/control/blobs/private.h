@@ -46,6 +46,7 @@ struct blobs {
     struct event *done_event;
 
     struct event *sweep_event;
+    int n_holds;
     int64_t swept_id; /* how far the present sweep has come among the workloads */
 };
 

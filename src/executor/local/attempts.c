@@ -183,21 +183,31 @@ static void finish(struct supervised *self, struct outcome outcome)
     events->ended(events->context, id, &outcome);
 }
 
+static bool supervisor_has_finished(const struct supervised *self)
+{
+    return faccessat(self->folder_fd, ATTEMPT_CONTROL, F_OK, 0) < 0;
+}
+
+/* For a supervisor that died after it had recorded the end. */
+static void tidy_up(const struct supervised *self)
+{
+    for (const char *const *name = attempt_passing_files; *name; name++)
+        trash_put(self->local->home, self->folder_fd, *name);
+}
+
 /* That can take long, so a supervisor does it, and its end brings us back here. */
 static void clear_lost(struct supervised *self, int lock)
 {
-    const char *detail = self->earlier_epoch ? "The machine was restarted while it ran."
-                                             : "Its supervisor died, so its processes were ended.";
-    struct attempt_record record = attempt_record_read(self->folder_fd);
-    struct process_tree tagged = attempt_record_tagged(&record);
-    /* On a full disk, the one that we sent may have been unable to record its work. */
-    bool cleared = self->being_cleared && !process_tree_signal(&tagged, 0);
+    const char *detail = self->loss ?: "Its supervisor died, so its processes were ended.";
 
-    if (lock < 0 || cleared)
+    /* On a full disk, the one that we sent may have been unable to record its work. */
+    if (lock < 0 || (self->being_cleared && supervisor_has_finished(self))) {
         finish(self, outcome_abnormal(OUTCOME_LOST, detail, clock_wall_ms()));
-    else if (launch_clearing(self, lock, detail) == 0)
-        self->being_cleared = true;
-    else
+        return;
+    }
+    /* If that one has died too, the next is sent after a pause. */
+    self->being_cleared = !self->being_cleared && launch_clearing(self, lock, detail) == 0;
+    if (!self->being_cleared)
         supervised_look_again(self);
 }
 
@@ -213,7 +223,10 @@ static void look(struct supervised *self)
     struct attempt_record record = attempt_record_read(self->folder_fd);
 
     report_start(self, &record);
-    if (record.ended) {
+    if (record.ended && supervisor_has_finished(self)) {
+        finish(self, record.outcome);
+    } else if (record.ended && lock >= 0) {
+        tidy_up(self);
         finish(self, record.outcome);
     } else if (lock >= 0 || lock == -ENOENT) {
         clear_lost(self, lock);
@@ -283,7 +296,10 @@ bool local_adopt(struct executor *executor, const struct workload *workload)
     struct supervised *self = supervised_new(local_of(executor), workload);
 
     self->folder_fd = take_fd(&folder_fd);
-    self->earlier_epoch = earlier_epoch;
+    if (earlier_epoch)
+        self->loss = text_equal(workload_attempt(workload)->epoch, EPOCH_OF_BACKUP)
+                         ? "The server was restored from a backup that was made while it ran."
+                         : "The machine was restarted while it ran.";
     /* Known before the warden first looks, or it would take the job's processes for strangers. */
     if (held) {
         struct attempt_record record = attempt_record_read(self->folder_fd);

@@ -30,7 +30,8 @@ struct supervised {
     int folder_fd, control;
     struct event *event; /* the control socket, or while there is none, a timer */
     int64_t look_again_ms;
-    bool stop_wanted, earlier_epoch;
+    const char *loss; /* why it has no supervisor, if that is known; or NULL */
+    bool stop_wanted;
     bool being_cleared; /* its supervisor died, and another is clearing away what it left */
     int64_t n_notes;
     int64_t sampled_ms;
@@ -43,6 +44,8 @@ struct warden_link {
     struct event *readable, *writable, *timer;
     json_t *outbox;
     json_t *state;                /* as it last told it */
+    int n_false_starts;           /* wardens that died before their first word */
+    bool resumed;                 /* the server has picked up its jobs */
     bool silent;                  /* it has not answered for a long time */
     int64_t serial, asked_serial; /* the second is 0 unless an answer is due */
     int64_t fresh_until_ms, started_ms;

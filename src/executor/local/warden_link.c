@@ -13,6 +13,10 @@
 #define ANSWER_PATIENCE_S 5
 #define RESTART_INTERVAL_MS 1000
 
+/* One warden that dies before its first word must not leave the server without GPUs for good. */
+#define MAX_FALSE_STARTS 5
+#define FALSE_START_PAUSE_MS 50
+
 /* A sample is used for this long, and a new one is waited for at most this long. */
 #define FRESH_MS 100
 #define REFRESH_WAIT_MS 250
@@ -124,6 +128,8 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
     disconnect(link);
     if (link->state) {
         set_timer(link, max_i64(0, link->started_ms + RESTART_INTERVAL_MS - clock_steady_ms()));
+    } else if (++link->n_false_starts < MAX_FALSE_STARTS) {
+        set_timer(link, FALSE_START_PAUSE_MS);
     } else {
         event_del(link->timer);
         machine_report(local, NULL, "the process that asks NVML crashed");
@@ -182,6 +188,9 @@ static void restart_warden(struct local *local)
         return;
     }
     local_configure(&local->executor, &local->settings);
+    /* The jobs are not known yet, and a warden that was told so would destroy their instances. */
+    if (!local->warden.resumed)
+        return;
     LIST_FOREACH(attempt, &local->attempts, link)
         gpus_watch(attempt);
     ask(local, "synced", DISCOVERY_PATIENCE_S);
@@ -235,6 +244,7 @@ void local_resume(struct executor *executor)
     struct local *local = local_of(executor);
 
     local->warden.fresh_until_ms = 0;
+    local->warden.resumed = true;
     link_send(local, json_pack("{sb}", "synced", true));
 }
 
