@@ -106,9 +106,22 @@ node_main() {
     await 60 containerd ctr version
     touch "$home/containerd-ready"
     await 180 "the API server" test -f "$RUN/api-ready"
+    keep_proxy "node$n" &
     keep "node$n" kubelet --config "$home/kubelet.yaml" --kubeconfig "$KUBECONFIG" \
         --node-ip "$NET.1$n" --node-labels "$(paste -sd, "$home/labels")"
 }
+
+# Few tests need it, so it begins as stopped. The zeros leave the machine's conntrack settings alone,
+# and with masquerading, two pods on one bridge need no br_netfilter.
+keep_proxy() {
+    touch "$RUN/parts/$1-proxy"{.stopped,}
+    while is_stopped "$1-proxy"; do sleep 0.5; done
+    keep "$1-proxy" kube-proxy --kubeconfig "$KUBECONFIG" --masquerade-all \
+        --conntrack-max-per-core 0 --conntrack-tcp-timeout-established 0 \
+        --conntrack-tcp-timeout-close-wait 0 --oom-score-adj "$(</proc/self/oom_score_adj)"
+}
+
+proxy_is_ready() { inside curl --fail --max-time 5 "http://$NET.1${1//[^0-9]/}:10256/healthz"; }
 
 # Its plugin registers with each new kubelet, so the status is not merely the one from before.
 node_is_back() {

@@ -15,6 +15,8 @@
 #define TIMEOUT_MS 4000
 #define PARTING_TIMEOUT_MS 1000
 
+#define VERSION_MISSING 422 /* somebody has made it since we found none */
+
 #define RIVAL "another server drives this cluster: %.400s"
 
 static const char *holder_of(const json_t *lease)
@@ -33,15 +35,16 @@ static void remember(struct kube_lease *self, json_t *object)
     self->object = json_incref(object);
 }
 
-/* With the version that was last seen, so it fails if anybody has written in between. */
+/* With the version that was last seen, so it fails if anybody has written in between. A PUT also
+ * makes a Lease, and unlike a POST, RBAC can allow it for one name. */
 static struct kube_call claim(struct kube_lease *self, const char *holder)
 {
     struct word now = clock_format(clock_wall_ms());
 
     self->sent_ms = clock_steady_ms();
     return (struct kube_call){
-        self->object ? "PUT" : "POST",
-        self->object ? LEASE : LEASES,
+        "PUT",
+        LEASE,
         json_pack("{s{ss sO*} s{so si so}}", "metadata", "name", KUBE_LEASE_NAME, "resourceVersion",
                   json_at(self->object, "metadata.resourceVersion"), "spec", "holderIdentity",
                   json_text(holder), "leaseDurationSeconds", DURATION_MS / 1000, "renewTime",
@@ -156,7 +159,7 @@ int kube_lease_take(struct kube_lease *self, struct kube_client *client, const c
             note_renewal(self, body);
             return 0;
         }
-        if (status != KUBE_CONFLICT || tries == 3)
+        if ((status != KUBE_CONFLICT && status != VERSION_MISSING) || tries == 3)
             return error_fail(err, EACCES, "cannot take the lease on the cluster: %s",
                               answer.problem);
     }
