@@ -26,6 +26,7 @@ add_subdirectory(src/preload)
 add_subdirectory(src/simgpu)
 add_subdirectory(src)
 add_subdirectory(deploy)
+include(deploy/manual.cmake)
 include(deploy/sdk.cmake)
 
 if(GPUSLICE_TESTS)

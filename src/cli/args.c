@@ -1,7 +1,8 @@
 /* Flags: reading them, and listing them in help. */
-#include "cli/command.h"
+#include "cli/flags.h"
 #include "model/field.h"
 
+#include <assert.h>
 #include <stdio.h>
 
 #define HELP_COLUMN 32
@@ -354,27 +355,51 @@ int args_parse(struct invocation *call, char **arguments, struct error *err)
                                                                  : refuse_words(call, NULL, err);
 }
 
-static void print_flag(const char *letter, const char *flag, const char *value_name,
-                       const char *help)
+static struct flag_view view_of_field(const struct field *field)
 {
-    int width = printf("  %s%s%s %s", letter ? letter : "  ", letter ? ", " : "  ", flag,
-                       value_name ? value_name : "");
-
-    printf("%*s%s\n", (int)max_i64(HELP_COLUMN + 4 - width, 1), "", help);
-}
-
-static void print_field(const struct field *field)
-{
-    auto_buf struct buf others = {0};
-    const char *letter = NULL;
+    struct flag_view flag = {field->flag, .value_name = field->value_name, .help = field->help};
+    size_t n_aliases = 0;
 
     for (size_t i = 0; i < ARRAY_LEN(field->aliases) && field->aliases[i]; i++) {
         if (field->aliases[i][1] == '-')
-            buf_join(&others, ", ", field->aliases[i]);
+            flag.aliases[n_aliases++] = field->aliases[i];
         else
-            letter = field->aliases[i];
+            flag.letter = field->aliases[i];
     }
-    print_flag(letter, field->flag, field->value_name, field->help);
+    static_assert(sizeof(flag.aliases) > sizeof(field->aliases), "a NULL ends them");
+    static_assert(sizeof(flag.choices) > sizeof(field->choices), "a NULL ends them");
+    memcpy(flag.choices, field->choices, sizeof(field->choices));
+    return flag;
+}
+
+bool flags_next(const struct command *command, size_t *cursor, struct flag_view *ret_flag)
+{
+    while (*cursor < spec_n_fields) {
+        if (takes_field(command, &spec_fields[(*cursor)++])) {
+            *ret_flag = view_of_field(&spec_fields[*cursor - 1]);
+            return true;
+        }
+    }
+
+    size_t among_options = *cursor - spec_n_fields;
+    const struct option *option = next_option(command, &among_options);
+
+    *cursor = spec_n_fields + among_options;
+    if (option)
+        *ret_flag =
+            (struct flag_view){option->flag, option->letter, option->value_name, option->help};
+    return option;
+}
+
+static void print_flag(const struct flag_view *flag)
+{
+    auto_buf struct buf others = {0};
+    int width = printf("  %s%s%s %s", flag->letter ?: "  ", flag->letter ? ", " : "  ", flag->name,
+                       flag->value_name ?: "");
+
+    printf("%*s%s\n", (int)max_i64(HELP_COLUMN + 4 - width, 1), "", flag->help);
+    for (const char *const *alias = flag->aliases; *alias; alias++)
+        buf_join(&others, ", ", *alias);
     if (others.length)
         printf("%*s(also %s)\n", HELP_COLUMN + 4, "", others.data);
 }
@@ -382,7 +407,7 @@ static void print_field(const struct field *field)
 void args_print_help(const struct command *command)
 {
     auto_strv struct strv examples = strv_split(command->examples, "\n");
-    size_t cursor = 0;
+    struct flag_view flag;
 
     printf("Usage: gpuslice %s %s\n\n%s.\n", command->name, command->usage, command->summary);
     if (command->details)
@@ -392,10 +417,7 @@ void args_print_help(const struct command *command)
         printf("  %s\n", examples.items[i]);
     if (command->options || command->flags)
         printf("\nFlags:\n");
-    for (size_t i = 0; i < spec_n_fields; i++)
-        if (takes_field(command, &spec_fields[i]))
-            print_field(&spec_fields[i]);
-    for (const struct option *option; (option = next_option(command, &cursor));)
-        if (option->help)
-            print_flag(option->letter, option->flag, option->value_name, option->help);
+    for (size_t cursor = 0; flags_next(command, &cursor, &flag);)
+        if (flag.help)
+            print_flag(&flag);
 }

@@ -1,5 +1,6 @@
 /* From the first word to a command, and from its result to an exit status. */
 #include "cli/command.h"
+#include "cli/completion/complete.h"
 
 #include <stdio.h>
 
@@ -35,7 +36,7 @@ static bool is_help(const char *word)
     return text_equal(word, "--help") || text_equal(word, "-h") || text_equal(word, "help");
 }
 
-static const struct command *find_command(char **words)
+const struct command *cli_find_command(char **words)
 {
     for (const struct command *command = commands; command < commands + n_commands; command++)
         if (text_equal(command->name, words[0]) ||
@@ -154,9 +155,11 @@ int cli_main(int argc, char **argv, cli_serve *serve)
         puts("gpuslice " GPUSLICE_VERSION);
         return EXIT_DONE;
     }
+    if (text_equal(words[0], COMPLETE_WORD))
+        return complete_main(words + 1);
     words = without_noun(words);
 
-    struct invocation call = {.command = find_command(words),
+    struct invocation call = {.command = cli_find_command(words),
                               .spec = spec_empty(),
                               .help = help,
                               .timeout_ms = UNSET,

@@ -82,6 +82,12 @@ struct command {
 extern const struct command commands[];
 extern const size_t n_commands;
 
+/* cli.c. The one that the first word or two name, or NULL. */
+const struct command *cli_find_command(char **words);
+
+/* completion/script.c */
+command_handler command_completion;
+
 /* args.c */
 int args_parse(struct invocation *call, char **arguments, struct error *err);
 void args_print_help(const struct command *command);

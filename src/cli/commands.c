@@ -315,6 +315,13 @@ const struct command commands[] = {
      "ssh gpus gpuslice token create | gpuslice login gpus:8443 --ca-file gpus.pem",
      TAKES_OUTPUT, 1, 1, login_flags},
     {"logout", command_logout, "", "Forget that server and its token", NULL, "gpuslice logout"},
+    {"completion", command_completion, "bash|zsh|fish", "Print a shell's script for completion",
+     "It completes commands, flags, and the names of jobs, projects and configs, and never starts\n"
+     "a server. The .deb and `cmake --install` put the same scripts in place.",
+     "source <(gpuslice completion bash)\n"
+     "source <(gpuslice completion zsh)\n"
+     "gpuslice completion fish | source",
+     0, 1, 1},
 };
 
 const size_t n_commands = ARRAY_LEN(commands);
