@@ -15,7 +15,12 @@ either_way = pytest.mark.parametrize("jump_s", [3 * DAY_S, -3 * DAY_S])
 
 @pytest.fixture
 def set_clock(gs, tmp_path):
-    return FakeClock(gs, tmp_path).set
+    clock, plain = FakeClock(tmp_path), gs.env
+    gs.env = plain | clock.env
+    yield clock.set
+    gs.env = plain
+    gs.close()
+    clock.close()
 
 
 def seconds(text):

@@ -1,0 +1,68 @@
+"""Kills at the moments that a storm hits only now and then."""
+
+import fcntl
+
+import psutil
+
+from faults import audit
+from support import eventually
+from support.limits import supervisor_of
+from support.server import is_alive, kill, until
+from support.sim import set_faults
+
+
+def is_held(record):
+    with open(record) as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
+def traces(gs):
+    jobs = [each for each in audit.cgroups_of(gs.home) if each.name.startswith("job-")]
+    return [*jobs, *audit.mounts_of(gs.home), *gs.home.glob("jobs/*/scratch*")]
+
+
+def test_the_supervisor_that_clears_a_lost_job_dies_too(gs):
+    gs.submit("job", "--disk", "8Mi")
+    job = gs.reach("job", "Running")
+    spare = psutil.Process(gs.child_pid("gpuslice-spare"))
+    spare.suspend()
+    kill(supervisor_of(job).pid)
+    kill(job["pid"])
+    # The lock is on its way to the spare.
+    eventually(lambda: is_held(gs.home / "jobs/1.1/record"))
+    gs("list")
+    assert traces(gs)
+    kill(spare.pid)
+    gs.reach("job", "Failed", reason="Lost")
+    assert not traces(gs)
+
+
+def test_a_supervisor_dies_as_it_removes_the_scratch_folder(gs, gate):
+    gs.submit("job", command=until(gate))
+    supervisor = supervisor_of(gs.reach("job", "Running"))
+    gs("server", "stop")
+    gate.touch()
+    eventually(lambda: not is_alive(supervisor.pid))
+    (gs.home / "jobs/1.1/scratch/rest").mkdir(parents=True)
+    (gs.home / "jobs/1.1/control").touch()
+    gs("wait", "job")
+    assert not traces(gs)
+
+
+def test_the_warden_dies_before_its_first_word(machine):
+    gs = machine("A100:1:mig")
+    gs.submit("job", "--gpu", "2g.10gb")
+    gs.reach("job", "Running")
+    sim = gs.sim_dir()
+    gs("server", "stop")
+    set_faults(sim, hang=True)
+    server = psutil.Process(gs.start("server", "run").pid)
+    (warden,) = eventually(lambda: [c for c in server.children() if "_warden" in c.cmdline()])
+    kill(warden.pid)
+    set_faults(sim)
+    assert [each["ours"] for each in gs.gpu()["partitions"]["instances"]] == [True]
+    gs("run", "--gpu", "3g.20gb", "--", "true")
