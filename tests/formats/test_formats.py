@@ -87,7 +87,9 @@ def test_a_specimen_opens_whole(archive, request):
         repeated = specimen.send(gs, "POST", "workloads", *again, **{"Idempotency-Key": "once"})
         assert repeated["id"] == gs.show("keyed")["id"] < gs.show("running")["id"]
         assert gs.submit("new", command=["true"])["id"] == gs.show("starting")["id"] + 1
-        assert "small" in gs("submit", "x", "-p", "strict", "--", "true", status=2).stderr
+        assert (
+            "small" in gs("submit", "x", "-p", "strict", "-g", "0.1", "--", "true", status=2).stderr
+        )
 
 
 def test_a_newer_store_is_refused_untouched_and_its_jobs_go_on(gs, gate):
