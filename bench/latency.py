@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures how soon a submitted job starts, beside task-spooler.
+"""Measures how soon a submitted job starts, beside task-spooler, pueue and Slurm.
 
 Latency runs from just before the submit command is spawned to the first instruction of the job's
 main(), on a server that is running and idle. The contestants take turns in a seeded random order,
@@ -9,7 +9,8 @@ Throughput is jobs per second, from the first of a row of submit commands to the
 job. Each queue runs as many jobs at once as there are cores, or four quarters of a GPU.
 
 gpuslice syncs each job to disk before it starts, and task-spooler keeps its queue in memory, so the
-file system of --state matters.
+file system of --state matters. A peer is left out unless it is on the PATH. Slurm also needs root
+and a network of its own: run this under `unshare --net`.
 
     cmake -B build -DGPUSLICE_TESTS=ON && cmake --build build && bench/latency.py
 """
@@ -19,16 +20,17 @@ import json
 import os
 import random
 import select
-import shutil
+import shlex
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from peers import PEERS, Peer
 
 PATIENCE_S = 60
 PAUSE_S = 0.03  # lets the last job's end be recorded before the next one is timed
@@ -38,10 +40,7 @@ STAMP_BYTES = 8
 
 
 @dataclass
-class Contestant:
-    name: str
-    submit: list[str]  # the job's command is appended
-    env: dict[str, str]
+class Contestant(Peer):
     latencies_ms: list[float] = field(default_factory=list)
     rates: list[float] = field(default_factory=list)
 
@@ -65,7 +64,7 @@ class Stopwatch:
     pipe: int
 
     def submit(self, who: Contestant) -> None:
-        command = who.submit + self.job
+        command = who.submit + ([shlex.join(self.job)] if who.takes_a_line else self.job)
         quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
         pid = os.posix_spawn(command[0], command, who.env, file_actions=quiet)
         if os.waitpid(pid, 0)[1] != 0:
@@ -84,36 +83,23 @@ class Stopwatch:
         return (max(self.next_start_ns(who) for _ in range(n_jobs)) - begun_ns) / 1e9
 
 
-@contextmanager
-def server(start: list[str], stop: list[str], env: dict[str, str]) -> Iterator[None]:
-    subprocess.run(start, env=env, stdout=subprocess.DEVNULL, check=True)
-    try:
-        yield
-    finally:
-        subprocess.run(stop, env=env, stdout=subprocess.DEVNULL, check=False)
-
-
 def start_contestants(stack: ExitStack, program: str, state: Path) -> list[Contestant]:
     env = {k: v for k, v in os.environ.items() if not k.startswith(("GPUSLICE_", "TS_"))}
-    env |= {
-        "GPUSLICE_HOME": str(state / "gpuslice"),
-        "GPUSLICE_SIMULATE": "A100:1",
-        "TS_SOCKET": str(state / "tsp.sock"),
-        "TMPDIR": str(state),
-    }
-    stack.enter_context(server([program, "cluster-info"], [program, "server", "stop"], env))
+    env |= {"GPUSLICE_HOME": str(state / "gpuslice"), "GPUSLICE_SIMULATE": "A100:1"}
+    subprocess.run([program, "server", "start"], env=env, stdout=subprocess.DEVNULL, check=True)
+    stack.callback(subprocess.run, [program, "server", "stop"], env=env, stdout=subprocess.DEVNULL)
     submit = [program, "submit", "bench", "--suffix"]
     contestants = [
         Contestant("direct", [], env),
         Contestant("gpuslice, CPU", [*submit, "--"], env),
         Contestant("gpuslice, simulated 0.25 GPU", [*submit, "--gpu", "0.25", "--"], env),
     ]
-    if tsp := shutil.which("tsp"):
-        slots = str(len(os.sched_getaffinity(0)))
-        stack.enter_context(server([tsp, "-S", slots], [tsp, "-K"], env))
-        contestants.append(Contestant("task-spooler", [tsp], env))
-    else:
-        print("task-spooler (tsp) is not installed, and is left out.", file=sys.stderr)
+    for start in PEERS:
+        (folder := state / start.__name__).mkdir()
+        if peer := start(stack, folder, env):
+            contestants.append(Contestant(**vars(peer)))
+        else:
+            print(f"{start.__name__} is left out: see --help.", file=sys.stderr)
     return contestants
 
 
@@ -121,12 +107,13 @@ def measure(contestants: list[Contestant], watch: Stopwatch, rounds: int, n_jobs
     order = random.Random(1)
     for number in range(-WARM_UP_ROUNDS, rounds):
         for who in order.sample(contestants, len(contestants)):
-            seconds = watch.seconds_to_start(who, 1)
-            if number >= 0:
-                who.latencies_ms.append(seconds * 1000)
+            if number < who.most_samples:
+                seconds = watch.seconds_to_start(who, 1)
+                who.latencies_ms += [seconds * 1000] if number >= 0 else []
     for _ in range(THROUGHPUT_ROUNDS):
         for who in order.sample(contestants, len(contestants)):
-            who.rates.append(n_jobs / watch.seconds_to_start(who, n_jobs))
+            count = min(n_jobs, who.most_samples)
+            who.rates.append(count / watch.seconds_to_start(who, count))
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -56,6 +56,7 @@ int route_list(struct request *request, struct error *err)
     json_t *list;
 
     if (request_flag(request, "mine", &mine, err) < 0 ||
+        request_flag(request, "latest", &query.latest, err) < 0 ||
         request_flag(request, "brief", &query.brief, err) < 0 ||
         request_flag(request, "unfinished", &query.unfinished, err) < 0 ||
         request_number(request, "parent", &query.parent_id, err) < 0 ||
@@ -73,7 +74,7 @@ int route_list(struct request *request, struct error *err)
         return error_result(err);
     for (size_t i = 0; i < json_array_size(list); i++)
         request_hide_secrets(request, json_array_get(list, i));
-    if ((int64_t)json_array_size(list) == query.limit)
+    if ((int64_t)json_array_size(list) == query.limit && !query.latest)
         link_next_page(request, json_int_at(json_array_get(list, query.limit - 1), "id"));
     return reply_json(request, HTTP_OK, list);
 }

@@ -246,14 +246,12 @@ int client_get_workload(struct client *client, const char *reference, json_t **r
     return result;
 }
 
-int client_list(struct client *client, const char *pattern, unsigned filters, json_t **ret_list,
-                struct error *err)
+static struct buf list_query(const struct client *client, const char *pattern, unsigned filters)
 {
     const char *slash = pattern ? strchr(pattern, '/') : NULL, *name = slash ? slash + 1 : pattern;
-    auto_buf struct buf query = {0};
-    auto_json json_t *list = json_array();
+    struct buf query = {0};
 
-    buf_printf(&query, "limit=%d&unfinished=%d", PAGE_LENGTH, !!(filters & LIST_UNFINISHED));
+    buf_printf(&query, "unfinished=%d", !!(filters & LIST_UNFINISHED));
     if (filters & LIST_BRIEF)
         buf_puts(&query, "&brief=1");
     if (slash)
@@ -264,8 +262,27 @@ int client_list(struct client *client, const char *pattern, unsigned filters, js
         add_parameter(&query, "&name=", name, strlen(name));
     if (client->project)
         add_parameter(&query, "&project=", client->project, strlen(client->project));
+    return query;
+}
+
+int client_list_latest(struct client *client, const char *pattern, unsigned filters, int64_t count,
+                       json_t **ret_list, struct error *err)
+{
+    auto_buf struct buf query = list_query(client, pattern, filters);
+    auto_free char *path = xasprintf("workloads?latest=1&limit=%" PRId64 "&%s", count, query.data);
+
+    return client_call(client, "GET", path, NULL, ret_list, err);
+}
+
+int client_list(struct client *client, const char *pattern, unsigned filters, json_t **ret_list,
+                struct error *err)
+{
+    auto_buf struct buf query = list_query(client, pattern, filters);
+    auto_json json_t *list = json_array();
+
     for (int64_t after = 0; after >= 0;) {
-        auto_free char *path = xasprintf("workloads?after=%" PRId64 "&%s", after, query.data);
+        auto_free char *path =
+            xasprintf("workloads?after=%" PRId64 "&limit=%d&%s", after, PAGE_LENGTH, query.data);
         auto_json json_t *page = NULL;
 
         if (client_call(client, "GET", path, NULL, &page, err) < 0)

@@ -82,6 +82,8 @@ int client_get_workload(struct client *client, const char *reference, json_t **r
 /* Every page. `pattern` may be NULL, or start with a pattern for the owner and a slash. */
 int client_list(struct client *client, const char *pattern, unsigned filters, json_t **ret_list,
                 struct error *err);
+int client_list_latest(struct client *client, const char *pattern, unsigned filters, int64_t count,
+                       json_t **ret_list, struct error *err);
 
 /* project.c: what `project use` chose, or NULL. */
 char *client_usual_project(void);

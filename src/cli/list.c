@@ -6,6 +6,7 @@
 #include <inttypes.h>
 
 const struct option list_flags[] = {
+    {0, "--limit", "-n", "N", "only the latest N", .key = "limit"},
     {0, "--show-resources", .help = "what each job uses, against what it asked for", .key = "use"},
     {0},
 };
@@ -111,14 +112,26 @@ static void print_table(const json_t *list, enum tree_detail detail, struct colu
     table_flush(&table);
 }
 
+static int fetch(struct invocation *call, const char *pattern, unsigned filters, json_t **ret_list,
+                 struct error *err)
+{
+    int64_t count;
+
+    if (!json_at(call->fields, "limit"))
+        return client_list(&call->client, pattern, filters, ret_list, err);
+    if (!text_to_count(json_text_at(call->fields, "limit"), &count))
+        return error_invalid(err, "--limit: expected a number of jobs.");
+    return client_list_latest(&call->client, pattern, filters, count, ret_list, err);
+}
+
 int command_list(struct invocation *call, struct error *err)
 {
     const char *pattern = call->words.count ? call->words.items[0] : NULL;
     auto_json json_t *list = NULL;
     bool brief = call->format == OUTPUT_TEXT && !call->quiet && !pattern;
 
-    if (client_list(&call->client, pattern,
-                    (call->all ? 0 : LIST_UNFINISHED) | (brief ? LIST_BRIEF : 0), &list, err) < 0)
+    if (fetch(call, pattern, (call->all ? 0 : LIST_UNFINISHED) | (brief ? LIST_BRIEF : 0), &list,
+              err) < 0)
         return error_result(err);
     if (output_data(call->format, list))
         return EXIT_DONE;

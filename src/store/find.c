@@ -89,19 +89,23 @@ static int read_ids(struct query *query, int64_t **ret_ids, size_t *ret_count, s
     return 0;
 }
 
-#define LIST_WHERE(condition)                                                               \
+#define LIST_WHERE(condition, order)                                                        \
     "SELECT id FROM workloads WHERE " condition " id > ?1 AND (?2 IS NULL OR name GLOB ?2)" \
     " AND (?3 IS NULL OR owner GLOB ?3) AND (?4 IS NULL OR project = ?4)"                   \
     " AND (?5 = 0 OR parent IS NULL OR root OR state IN ('Starting', 'Running', 'Failed'))" \
-    " AND (?7 = 0 OR parent = ?7) ORDER BY id LIMIT coalesce(?6, -1)"
+    " AND (?7 = 0 OR parent = ?7) ORDER BY id " order " LIMIT coalesce(?6, -1)"
+
+#define LIST_OF(filter, condition)                                                       \
+    ((filter)->latest ? "SELECT id FROM (" LIST_WHERE(condition, "DESC") ") ORDER BY id" \
+                      : LIST_WHERE(condition, "ASC"))
 
 int store_list(struct store *store, const struct store_query *filter, int64_t **ret_ids,
                size_t *ret_count, struct error *err)
 {
     auto_query struct query query =
-        query_start(store, filter->unfinished  ? LIST_WHERE("finished_ms IS NULL AND")
-                           : filter->parent_id ? LIST_WHERE("parent = ?7 AND")
-                                               : LIST_WHERE(""));
+        query_start(store, filter->unfinished  ? LIST_OF(filter, "finished_ms IS NULL AND")
+                           : filter->parent_id ? LIST_OF(filter, "parent = ?7 AND")
+                                               : LIST_OF(filter, ""));
 
     query_bind_number(&query, filter->after_id);
     query_bind_text(&query, filter->name_glob);

@@ -151,7 +151,8 @@ struct store_query {
     int64_t limit;                    /* or -1 */
     const char *owner_glob, *project; /* or NULL */
     int64_t parent_id;                /* or 0 for any */
-    bool brief; /* of an array's members, only those that run or have failed */
+    bool brief;  /* of an array's members, only those that run or have failed */
+    bool latest; /* the limit keeps the last, rather than the first */
 };
 
 /* In rising order. The caller frees the ids. */

@@ -180,3 +180,13 @@ def test_habits_from_other_tools(gs):
         ("x --image a --attach", "unknown flag --attach"),
     ]:
         assert expected in gs("submit", *words.split(), status=2).stderr
+
+
+def test_list_can_keep_to_the_latest(gs):
+    for name in "abc":
+        gs.submit(name)
+    gs("cancel", "c")
+    assert [job["name"] for job in gs.json("list", "--all", "--limit", "2")] == ["b", "c"]
+    assert [job["name"] for job in gs.json("list", "-n", "1")] == ["b"]
+    assert "1 to 5000" in gs("list", "--limit", "0", status=2).stderr
+    assert "a number" in gs("list", "--limit", "few", status=2).stderr

@@ -23,6 +23,7 @@ paths:
         brief: boolean Of arrays, only the members that run or have failed
         after: Count Only higher ids
         limit: {type: integer, minimum: 1, maximum: 5000, default: 500}
+        latest: boolean The last page, rather than the first
       responses:
         200:
           schema: Workload[] A page
