@@ -1,12 +1,13 @@
 """Kills at the moments that a storm hits only now and then."""
 
 import fcntl
+import os
 
 import psutil
 
 from faults import audit
-from support import eventually
-from support.limits import supervisor_of
+from support import eventually, need
+from support.limits import Cgroup, need_cgroups, supervisor_of
 from support.server import is_alive, kill, until
 from support.sim import set_faults
 
@@ -66,3 +67,21 @@ def test_the_warden_dies_before_its_first_word(machine):
     set_faults(sim)
     assert [each["ours"] for each in gs.gpu()["partitions"]["instances"]] == [True]
     gs("run", "--gpu", "3g.20gb", "--", "true")
+
+
+def test_a_server_in_another_pid_namespace_leaves_an_empty_cgroup_alone(gs, tmp_path):
+    """As a job's is between its making and the job's start."""
+    need(os.geteuid() == 0, "root, for a pid namespace")
+    need_cgroups(gs)
+    gs.submit("job")
+    job = gs.reach("job", "Running")
+    cgroup, supervisor = Cgroup.of(job["pid"], "memory").path, supervisor_of(job)
+    supervisor.suspend()
+    try:
+        kill(job["pid"])
+        alone = ["--mount", "--pid", "--mount-proc", "--kill-child", "sh", "-ec"]
+        other = {"GPUSLICE_HOME": str(tmp_path / "other")}
+        gs(*alone, '"$0" list; "$0" server stop', gs.program, program="unshare", env=other)
+        assert cgroup.exists()
+    finally:
+        supervisor.resume()

@@ -5,6 +5,7 @@
 #include "supervisor/limits/figures.h"
 
 #include <inttypes.h>
+#include <sys/stat.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
@@ -28,9 +29,19 @@ static bool is_base(const char *cgroup)
     return hash && strlen(hash) == 16 && strspn(hash, "0123456789abcdef") == 16;
 }
 
+/* Stands before a pid, which means nothing to a server in another namespace. */
+static struct word namespace_mark(void)
+{
+    struct stat info = {0};
+
+    stat("/proc/self/ns/pid", &info);
+    return word_format("-%jx-", (uintmax_t)info.st_ino);
+}
+
 struct word base_cgroup_child_name(int64_t id, int64_t attempt)
 {
-    return word_format(CHILD_PREFIX "%" PRId64 ".%" PRId64 "-%d", id, attempt, getpid());
+    return word_format(CHILD_PREFIX "%" PRId64 ".%" PRId64 "%s%d", id, attempt,
+                       namespace_mark().text, getpid());
 }
 
 /* Version 2 lets a cgroup have processes or pass controllers on, but only its root do both. */
@@ -81,12 +92,14 @@ int base_cgroup_make(const char *base)
 void base_cgroup_sweep(const char *base)
 {
     auto_strv struct strv children = cgroup_children(base);
+    struct word mark = namespace_mark();
 
     for (size_t i = 0; i < children.count; i++) {
         const char *name = basename(children.items[i]);
         int64_t supervisor;
 
-        if (text_after(name, CHILD_PREFIX) && text_to_count(strrchr(name, '-') + 1, &supervisor) &&
+        if (text_after(name, CHILD_PREFIX) && strstr(name, mark.text) &&
+            text_to_count(strrchr(name, '-') + 1, &supervisor) &&
             !process_exists((pid_t)supervisor))
             rmdir(children.items[i]);
     }

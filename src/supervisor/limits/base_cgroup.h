@@ -10,7 +10,8 @@ char *base_cgroup_found(const char *own, const char *home);
 /* On version 2 it also passes on those of the cpu and memory controllers that can be had. */
 int base_cgroup_make(const char *base);
 
-/* Removes the empty cgroups of dead supervisors, and then the base if nothing else is in it. */
+/* Removes the empty cgroups of this pid namespace's dead supervisors, and then the base if nothing
+ * else is in it. */
 void base_cgroup_sweep(const char *base);
 
 /* What the calling supervisor is to name its attempt's cgroup. */
