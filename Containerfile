@@ -2,7 +2,7 @@
 #
 #   podman build --tag registry.example.org/gpuslice:0.1.0 .
 #
-# BASE may be any image of Debian 12 or later, or of Ubuntu 24.04 or later.
+# BASE needs apt, with Node.js 18 or later among its packages.
 ARG BASE=docker.io/library/debian:12-slim
 
 FROM ${BASE} AS build
