@@ -17,5 +17,11 @@ export function useCatalog<Kind extends keyof Kinds>(kind: Kind): Live<Kinds[Kin
 export const fullName = ({ name, namespace = "default" }: Named): string =>
   namespace === "default" ? name : `${namespace}/${name}`;
 
+/** People write "meta/llama", and the API takes the two parts apart. */
+export function withNamespace(document: Record<string, unknown>): Record<string, unknown> {
+  const [, namespace, name] = /^([^/]+)\/(.+)$/.exec(String(document.name)) ?? [];
+  return name ? { ...document, namespace, name } : document;
+}
+
 export const entryRoute = (kind: keyof Kinds, { name, namespace = "default" }: Named): string =>
   `/v1/customization/${kind}/${encodeURIComponent(namespace)}/${encodeURIComponent(name)}`;

@@ -62,14 +62,19 @@ const QUANTITIES = {
   duration: ["_ms", durationText],
 } as const;
 
-/** Fills a form from an answer, in which a quantity's name ends with its unit. */
+/** In an answer, a quantity's name ends with its unit. */
+const storedName = ({ name, kind }: FieldSpec): string =>
+  kind && kind !== "list" && kind !== "switch" ? name + QUANTITIES[kind][0] : name;
+
+/** Fills a form from an answer. */
 export function valuesOf(fields: FieldSpec[], answer: object): Values {
   const at = (path: string) =>
     path.split(".").reduce<unknown>((part, key) => (part as Document | null)?.[key], answer);
-  const text = ({ name, kind }: FieldSpec): string => {
+  const text = (field: FieldSpec): string => {
+    const { name, kind } = field;
     if (kind === "switch") return at(name) ? "on" : "";
     if (kind === "list") return ((at(name) ?? []) as string[]).map(textOf).join("\n");
-    if (kind) return QUANTITIES[kind][1](at(name + QUANTITIES[kind][0]) as number | null);
+    if (kind) return QUANTITIES[kind][1](at(storedName(field)) as number | null);
     const value = at(name) ?? "";
     return typeof value === "number" ? String(value) : textOf(value as string);
   };

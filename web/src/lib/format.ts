@@ -59,8 +59,11 @@ export function ago(time: string): string {
 
 export const moment = (time: string): string => dateTime.format(Date.parse(time));
 
-/** The server's sentences start in lower case, to follow "gpuslice: ". */
-export const sentence = (text: string): string => text.replace(/^[a-z]+(?=[ ,])/, capitalized);
+const OPENING =
+  /^(the|there|this|that|these|it|its|in|an?|no|not|only|you|your|expected|unknown|cannot|must|too)(?= )/;
+
+/** The server's sentences start in lower case. Some start with a name, which must keep its case. */
+export const sentence = (text: string): string => text.replace(OPENING, capitalized);
 
 export const capitalized = (text: string): string => text.charAt(0).toUpperCase() + text.slice(1);
 

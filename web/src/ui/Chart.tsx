@@ -49,7 +49,7 @@ function optionsOf(
     cursor: { y: false, drag: { x: false }, sync: { key: steps ? "steps" : "time" } },
     scales: { x: { time: !steps }, y: steps ? {} : { range: fromZero } },
     axes: [
-      { ...axis, size: 28, space: 80, grid: { show: false }, ...(steps ? {} : { values: timeTicks }) },
+      { ...axis, size: 28, space: 58, grid: { show: false }, ...(steps ? {} : { values: timeTicks }) },
       {
         ...axis,
         size: 62,

@@ -2,7 +2,7 @@ import { createContext } from "preact";
 import { useContext, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { asProblem } from "../api/client";
 import type { Values } from "../lib/fields";
-import { sentence } from "../lib/format";
+import { capitalized, sentence } from "../lib/format";
 
 export interface Fault {
   /** The field that it stands beside, or null if it is the whole form's. */
@@ -46,7 +46,7 @@ function locate(error: unknown, labels: Map<string, string>): Fault {
     /\bresources(\.\w+)+/g,
     (name) => labels.get(withoutUnit(name))?.toLowerCase() ?? name,
   );
-  return { name: path || null, message: sentence(labelled) };
+  return { name: path || null, message: (labelled === text ? sentence : capitalized)(labelled) };
 }
 
 export function useForm(initial: Values): Form {

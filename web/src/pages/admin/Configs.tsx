@@ -71,7 +71,7 @@ export function Configs() {
     { title: "Gives", cell: Shape },
     {
       title: "Target",
-      class: "wide",
+      class: "prose wide",
       cell: ({ target }) => (typeof target === "object" && target ? fullName(target) : target),
     },
     {
@@ -108,7 +108,12 @@ export function Configs() {
         <Loaded from={configs}>
           {(all) =>
             matching(all).length ? (
-              <PagedTable label="Configs" columns={columns} rows={matching(all)} keyOf={fullName} />
+              <PagedTable
+                label="Configs"
+                columns={columns}
+                rows={matching(all).sort((a, b) => Number(b.runnable) - Number(a.runnable))}
+                keyOf={fullName}
+              />
             ) : (
               <Empty icon="sliders" title={all.length ? "No config matches" : "There are no configs yet"}>
                 {!all.length &&

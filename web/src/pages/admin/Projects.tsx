@@ -54,24 +54,27 @@ export function Projects() {
   const columns: (Column<Project> | false)[] = [
     { title: "Project", cell: Name },
     { title: "GPUs", cell: againstQuota("gpus", number) },
-    { title: "CPU", class: "wide", cell: againstQuota("cpu_millis", cores) },
+    {
+      title: "CPU",
+      class: "wide",
+      cell: againstQuota("cpu_millis", (millis) => cores(Math.round(millis / 100) * 100)),
+    },
     { title: "Memory", class: "wide", cell: againstQuota("memory_bytes", bytes) },
     { title: "Running", class: "end wide", cell: ({ workloads }) => number(workloads.running) },
     { title: "Waiting", class: "end wide", cell: ({ workloads }) => number(workloads.pending) },
     { title: "Users (GPUs)", class: "prose wide", cell: Users },
     admin && {
       title: "",
-      class: "end",
       cell: (project) => (
         <>
+          <Button kind="quiet" label={`Edit ${project.name}`} onClick={() => editProject(project)}>
+            Edit
+          </Button>
           {project.name !== "default" && (
             <Button kind="quiet" label={`Delete ${project.name}`} onClick={() => deleteProject(project)}>
               Delete
             </Button>
           )}
-          <Button kind="quiet" label={`Edit ${project.name}`} onClick={() => editProject(project)}>
-            Edit
-          </Button>
         </>
       ),
     },

@@ -1,4 +1,4 @@
-import { entryRoute, fullName, useCatalog } from "../../api/catalog";
+import { entryRoute, fullName, useCatalog, withNamespace } from "../../api/catalog";
 import { send } from "../../api/client";
 import { useCaller } from "../../api/session";
 import type { Target } from "../../api/types";
@@ -34,7 +34,7 @@ function editTarget(target?: Target): void {
   const initial = valuesOf(fields, target ?? { precision: "bf16", enabled: true });
   const submit = async (values: Values) => {
     const route = target ? entryRoute("targets", target) : "/v1/customization/targets";
-    const change = edited(fields, values, target ? initial : { enabled: "on" });
+    const change = withNamespace(edited(fields, values, target ? initial : { enabled: "on" }));
     announce(`Saved ${target?.name ?? values.name}.`, await send(target ? "PATCH" : "POST", route, change));
   };
   showDialog(

@@ -45,7 +45,7 @@ function exportCsv({ since, until, by, rows }: Report): void {
   download(`gpuslice-report-${until.slice(0, 10)}.csv`, csv(table));
 }
 
-function keyColumn(key: ReportKey): Column<ReportRow> {
+function keyColumn(key: ReportKey, index: number, keys: ReportKey[]): Column<ReportRow> {
   const link = (row: ReportRow) => (
     <a class="name" href={withQuery("/workloads", { q: row.name, project: row.project })}>
       {row.name}
@@ -53,6 +53,7 @@ function keyColumn(key: ReportKey): Column<ReportRow> {
   );
   return {
     title: key === "name" ? "Workload" : capitalized(key),
+    class: index < keys.length - 1 ? "wide" : "",
     cell: key === "name" ? link : (row) => row[key],
   };
 }
@@ -94,8 +95,8 @@ function Rows({ report, priced }: { report: Report; priced: boolean }) {
   );
 }
 
-function Totals({ total }: { total: ReportRow }) {
-  const unit = total.simulated ? "simulated GPU-hours" : "GPU-hours";
+function Totals({ total, mixed }: { total: ReportRow; mixed: boolean }) {
+  const unit = mixed && total.simulated ? "simulated GPU-hours" : "GPU-hours";
   return (
     <div class="stats">
       <Stat label="Booked" value={hours(total.booked_gpu_hours)} unit={unit}>
@@ -147,7 +148,7 @@ export function Usage() {
         </Notice>
       ))}
       {data?.totals.map((total) => (
-        <Totals key={total.simulated} total={total} />
+        <Totals key={total.simulated} total={total} mixed={data.totals.length > 1} />
       ))}
       {days && days.rows.length > 0 && <DailyHours report={days} />}
       <Card flush>

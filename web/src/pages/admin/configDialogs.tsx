@@ -1,13 +1,14 @@
-import { entryRoute, fullName } from "../../api/catalog";
-import { send } from "../../api/client";
-import type { Config, ConfigRequest } from "../../api/types";
+import { entryRoute, fullName, withNamespace } from "../../api/catalog";
+import { call, Problem, send } from "../../api/client";
+import type { Config, ConfigRequest, Resources } from "../../api/types";
 import { type Document, edited, type FieldSpec, put, type Values, valuesOf } from "../../lib/fields";
 import { confirm, FormDialog, showDialog } from "../../ui/dialogs";
 import { Field, Fields } from "../../ui/fields";
+import { Facts } from "../../ui/layout";
 import { announce } from "../../ui/toasts";
 import { useCards } from "../submit/cards";
 import { ResourceFields } from "../submit/ResourceFields";
-import { ALL_RESOURCES, FIRST_VALUES, resourcesOf, resourceValues } from "../submit/resources";
+import { AMOUNTS, FIRST_VALUES, HOST, MODEL, resourcesOf, resourceValues } from "../submit/resources";
 
 const NAME: FieldSpec = { name: "name", label: "Name" };
 const ABOUT: FieldSpec[] = [
@@ -26,10 +27,9 @@ const hasOptions = (config?: Config) => Boolean(config?.training_options?.length
 /** A whole config, or what has changed in one. There, null removes a field. */
 function documentOfConfig(values: Values, config?: Config): Document {
   const before = valuesOfConfig(config);
-  const document = edited([NAME, ...ABOUT], values, before);
+  const document = withNamespace(edited([NAME, ...ABOUT], values, before));
   const resources = resourcesOf(values);
   if (config && JSON.stringify(resources) === JSON.stringify(resourcesOf(before))) return document;
-  if (config) for (const { name } of ALL_RESOURCES) put(document, name, null);
   for (const [path, value] of resources) put(document, path, value);
   return document;
 }
@@ -51,14 +51,25 @@ function ConfigFields({ config, named }: { config?: Config; named: boolean }) {
   );
 }
 
+/** A PATCH cannot take one amount out of `resources`, so new ones replace the config as it is now. */
+async function replace(config: Config, change: Document): Promise<object> {
+  const route = entryRoute("configs", config);
+  if (!change.resources) return send("PATCH", route, change);
+  const latest = await call<Config>(route);
+  const { gpu, cpu, memory, ...others } = latest.resources ?? {};
+  const { resources } = change as { resources: Resources };
+  if (gpu?.view) put(change, "resources.gpu.view", gpu.view);
+  return send("PUT", route, { ...latest, ...change, resources: { ...others, ...resources } });
+}
+
 /** Without a config, it makes one. */
 export function editConfig(config?: Config): void {
   const submit = async (values: Values) => {
-    const route = config ? entryRoute("configs", config) : "/v1/customization/configs";
-    announce(
-      `Saved ${values.name}.`,
-      await send(config ? "PATCH" : "POST", route, documentOfConfig(values, config)),
-    );
+    const change = documentOfConfig(values, config);
+    const saved = config
+      ? replace(config, change)
+      : send<object>("POST", "/v1/customization/configs", change);
+    announce(`Saved ${values.name}.`, await saved);
   };
   showDialog(
     <FormDialog
@@ -93,8 +104,25 @@ export function requestConfig(): void {
 export const answer = (request: ConfigRequest, verb: string, body = {}): Promise<{ warnings?: string[] }> =>
   send("POST", `/api/v1/config-requests/${request.id}/${verb}`, body);
 
+/** An admin must see all that was asked for, also a command or volumes, for which the form has no field. */
+function Unlisted({ name, namespace, description, resources, ...rest }: Config) {
+  const { gpu, cpu, memory, ...otherResources } = resources ?? {};
+  const stated = Object.entries({ ...otherResources, ...rest }).filter(
+    ([, value]) => value != null && String(value),
+  );
+  if (!stated.length) return null;
+  return (
+    <Facts facts={stated.map(([key, value]) => [key, <code key={key}>{JSON.stringify(value)}</code>])} />
+  );
+}
+
 export function approve(request: ConfigRequest): void {
   const submit = async (values: Values) => {
+    const asked = valuesOfConfig(request.config);
+    const shown = [MODEL, ...(AMOUNTS[values["resources.gpu"] ?? ""] ?? []), ...HOST];
+    const emptied = shown.find(({ name }) => asked[name] && !values[name]?.trim());
+    if (emptied)
+      throw new Problem("This can be changed now, and removed once it is approved.", 400, emptied.name);
     const body = { config: documentOfConfig(values, request.config), message: values.message || null };
     announce(`Approved ${request.name}.`, await answer(request, "approve", body));
   };
@@ -105,8 +133,8 @@ export function approve(request: ConfigRequest): void {
       initial={valuesOfConfig(request.config)}
       onSubmit={submit}
     >
-      <p>Every user can then run it, so read its image, command and volumes first. It asks for:</p>
-      <pre class="command">{JSON.stringify(request.config, null, 1).replace(/\n */g, " ")}</pre>
+      <p>Every user can then run it. You may change it first.</p>
+      <Unlisted {...request.config} />
       <ConfigFields named config={request.config} />
       <Field name="message" label={`Message for ${request.user}`} />
     </FormDialog>,

@@ -3,21 +3,24 @@ import { number, share, sum } from "../../lib/format";
 import { here } from "../../lib/router";
 import { bookedShare, describe, modelsOf, partsOf, troubleOf } from "./parts";
 
-/** The same bar as in GpuBars, stood upright and without words. */
+/** A card's bar, stood upright. At this size its workloads are added up, or they would be only noise. */
 function Upright({ gpu }: { gpu: OverviewGpu }) {
-  const title = [`GPU ${gpu.index}: ${gpu.model}`, troubleOf(gpu), ...(gpu.tenants ?? []).map(describe)]
-    .filter(Boolean)
-    .join("\n");
+  const parts = partsOf(gpu);
+  const sizeOf = (...kinds: string[]) => sum(parts, (part) => (kinds.includes(part.kind) ? part.size : 0));
+  const used = sum(parts, (part) => part.used);
+  const tops = {
+    "--used-top": share(used, gpu.usable_mib),
+    "--borrowed-top": share(used + sum(parts, (part) => part.borrowed), gpu.usable_mib),
+    "--idle-top": share(sizeOf("workload"), gpu.usable_mib),
+    "--outside-top": share(sizeOf("workload", "outside"), gpu.usable_mib),
+  };
+  // Written only for the card under the pointer, of a thousand.
+  const explain = ({ currentTarget }: { currentTarget: HTMLElement }) => {
+    const lines = [`GPU ${gpu.index}: ${gpu.model}`, troubleOf(gpu), ...(gpu.tenants ?? []).map(describe)];
+    currentTarget.title = lines.filter(Boolean).join("\n");
+  };
   return (
-    <span class={troubleOf(gpu) ? "upright troubled" : "upright"} title={title}>
-      {partsOf(gpu).map(({ key, kind, size, used = 0, borrowed = 0 }) => (
-        <i
-          key={key}
-          class={kind}
-          style={{ flexGrow: size, "--used": share(used, size), "--held": share(used + borrowed, size) }}
-        />
-      ))}
-    </span>
+    <span class={troubleOf(gpu) ? "upright troubled" : "upright"} style={tops} onPointerEnter={explain} />
   );
 }
 

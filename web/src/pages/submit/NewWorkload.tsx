@@ -31,10 +31,7 @@ export function NewWorkload() {
       <Loaded from={{ data: ready && !failed ? projects.data : undefined, problem }}>
         {(all) => {
           const open = all.filter(
-            ({ members }) =>
-              caller.admin ||
-              !members.length ||
-              members.some((member) => member === caller.user || member.startsWith("@")),
+            ({ members }) => caller.admin || !members.length || members.includes(caller.user),
           );
           const own = all.find((project) => project.default_for.includes(caller.user))?.name ?? "default";
           const blank = {

@@ -11,7 +11,7 @@ import { isModel } from "./cards";
 import { COUNT, HOST, MODEL, PORTION, PORTION_LIMIT, PROFILE, SIZE, SIZE_LIMIT } from "./resources";
 
 const PRESETS = ["0.1", "0.25", "0.5", "0.75"];
-const LIMIT_HINT = "Optional. Above its request it borrows idle memory";
+const LIMIT_HINT = "Optional. It borrows up to this";
 
 /** The request and the limit in MiB of this card, rounded as the server rounds them. */
 function sliceOf(values: Values, card: Gpu): [number | null, number | null] {
@@ -134,7 +134,7 @@ export function ResourceFields({ cards, configs, defaults }: ResourceProps) {
       disabled: !firstProfile,
     },
     { value: "none", title: "No GPU", about: "CPU and memory only" },
-    ...(configs ? [{ value: "config", title: "Config", about: "A preset of the admins'" }] : []),
+    ...(configs ? [{ value: "config", title: "Config", about: "A ready-made size" }] : []),
   ];
   const choose = (chosen: string) =>
     change({

@@ -1,5 +1,5 @@
 import { useEffect, useMemo, useRef, useState } from "preact/hooks";
-import { send } from "../../api/client";
+import { asProblem, send } from "../../api/client";
 import type { Gpu, Project, Workload } from "../../api/types";
 import { isStated, type Values } from "../../lib/fields";
 import { sentence } from "../../lib/format";
@@ -9,7 +9,7 @@ import { CommandLine } from "../../ui/controls";
 import { Field, Fields, Tiles } from "../../ui/fields";
 import { type Fault, FormContext, focusFault, useForm } from "../../ui/form";
 import { Card, Notice } from "../../ui/layout";
-import { announce } from "../../ui/toasts";
+import { announce, toast } from "../../ui/toasts";
 import { ConfigChoice } from "./ConfigChoice";
 import { type Trial, useDryRun } from "./dryRun";
 import { BASICS, DETAILS, PLACEMENT, PORTS } from "./options";
@@ -102,6 +102,9 @@ export function WorkloadForm({ initial, source, projects, cards }: FormProps) {
       navigate(workloadPage(made));
     } catch (error) {
       setSent("refused");
+      // A failure that a dry run does not meet would be gone from the form within seconds.
+      const { status, message } = asProblem(error);
+      if (!status || status >= 500) toast(sentence(message), "bad");
       form.blame(error);
       focusFault(element);
     }

@@ -46,8 +46,6 @@ export const AMOUNTS: Record<string, FieldSpec[] | undefined> = {
   mig: [PROFILE],
 };
 
-export const ALL_RESOURCES = [COUNT, MODEL, PORTION, PORTION_LIMIT, SIZE, SIZE_LIMIT, PROFILE, ...HOST];
-
 export const FIRST_VALUES: Values = {
   "resources.gpu": "portion",
   [PORTION.name]: "0.25",

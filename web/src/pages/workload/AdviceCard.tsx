@@ -47,7 +47,7 @@ export function AdviceCard({ workload }: { workload: Workload }) {
       bytes(advised.memory?.request_bytes),
     ],
   ];
-  const columns = ["Resource", "Asked", "Peak", "Advice"].map((title, index) => ({
+  const columns = ["Resource", "Asked", "Used", "Advice"].map((title, index) => ({
     title,
     cell: (row: string[]) => (index === 3 ? <strong>{row[index]}</strong> : row[index]),
   }));

@@ -7,6 +7,10 @@ import { Meter } from "../../ui/figures";
 import { Card, Facts } from "../../ui/layout";
 import { isWebAddress } from "./Actions";
 
+const MOST_CHARACTERS = 1000;
+const shortened = (text: string) =>
+  text.length > MOST_CHARACTERS ? `${text.slice(0, MOST_CHARACTERS)}…` : text;
+
 function Address({ url }: { url: string }) {
   if (!isWebAddress(url)) return <div>{url}</div>;
   const port = /^http:\/\/(?:127\.0\.0\.1|localhost):(\d+)/.exec(url)?.[1];
@@ -78,7 +82,7 @@ export function Details({ workload }: { workload: Workload }) {
               workload.urls.length > 0 && workload.urls.map((url) => <Address key={url} url={url} />),
             ],
             ["Progress", workload.progress && <Progress progress={workload.progress} />],
-            ["Command", command?.length ? <code>{commandText(command)}</code> : null],
+            ["Command", command?.length ? <code>{shortened(commandText(command))}</code> : null],
             ["Image", workload.image && <code>{workload.image}</code>],
             ["Folder", workload.working_dir && <code>{textOf(workload.working_dir)}</code>],
             ["Config", [workload.config, workload.config_option].filter(Boolean).join(", ")],

@@ -81,7 +81,7 @@ function Tree({ tasks, now, current }: { tasks: Task[]; now: number; current: nu
         </>
       ),
     },
-    { title: "GPU", class: "wide", cell: (row) => row.gpu },
+    { title: "GPU", class: "wide", cell: (row) => (row.gpu === "-" ? "" : row.gpu) },
     { title: "Ran for", class: "end", cell: (row) => duration(elapsed(row.started_at, row.finished_at)) },
     { title: `Timeline, over ${duration(span)}`, class: "fill", cell: bar },
   ];
