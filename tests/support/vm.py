@@ -73,7 +73,7 @@ def install(folder):
 class Guest:
     """`manager` is the first process: "systemd", or "busybox" for a machine without one."""
 
-    def __init__(self, folder, manager):
+    def __init__(self, folder, manager, install=install):
         need(shutil.which(QEMU), QEMU)
         need((DEPS / ".fetched").exists(), "the guest from scripts/fetch-test-deps, on Debian")
         self.folder = folder
