@@ -77,14 +77,14 @@ static struct cluster make_cluster(void)
 
 static int occupy(struct control *control, struct error *err)
 {
-    auto_json json_t *list = json_array(), *result = NULL;
+    auto_json json_t *list = json_array();
 
     events.nodes(events.context, make_cluster());
     for (int i = 0; i < N_WORKLOADS; i++)
         json_array_append_new(list, json_pack("{so s[s] s{ss}}", "name",
                                               json_textf("bert-finetune-%d", i), "command", "true",
                                               "resources", "gpu", "0.25"));
-    if (control_submit(control, &caller, list, false, &result, err) < 0)
+    if (control_submit(control, &caller, list, false, (struct viewer){0}, err) < 0)
         return error_result(err);
     for (int id = 1; id <= N_WORKLOADS; id++)
         events.started(events.context, id, id, clock_wall_ms());

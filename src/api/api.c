@@ -200,7 +200,13 @@ static int admit(struct request *request, bool needs_token, struct error *err)
 {
     if (dashboard_check_source(request, needs_token, err) < 0)
         return error_result(err);
-    return needs_token ? authenticate(request, err) : 0;
+    if (!needs_token)
+        return 0;
+    if (authenticate(request, err) < 0 ||
+        rates_begin(request->api->rates, &request->caller, err) < 0)
+        return error_result(err);
+    request->is_charged = true;
+    return 0;
 }
 
 static bool is_for_a_page(const struct request *request, const char *path)
@@ -373,6 +379,8 @@ static void answer(struct request request)
         reply_header(http, "Connection", "close");
     if (connections_begin(request.api->connections, http, &err) < 0 || dispatch(&request, &err) < 0)
         reply_problem(&request, &err);
+    if (request.is_charged)
+        rates_end(request.api->rates, &request.caller);
     evhttp_clear_headers(&request.parameters);
     free(request.caller.name);
 }
@@ -431,6 +439,7 @@ struct api *api_new(struct event_base *loop, struct control *control, struct web
     *api = (struct api){.loop = loop,
                         .control = control,
                         .connections = connections_new(control_settings(control)),
+                        .rates = rates_new(control_settings(control)),
                         .webhook = webhook,
                         .identity = identity,
                         .user = process_user_name(geteuid()),
@@ -464,6 +473,7 @@ void api_free(struct api *api)
         evhttp_free(api->dashboard_http);
     changes_free(api->changes);
     connections_free(api->connections);
+    rates_free(api->rates);
     free(api->user);
     free(api);
 }

@@ -175,6 +175,33 @@ static void make_room_in_memory(struct connections *all)
     }
 }
 
+static void drop_as_too_large(struct connection *self)
+{
+    drop(self, HTTP_ENTITYTOOLARGE, "Content Too Large", "a body has at most 16 MiB.");
+}
+
+/* What is written before a request has reached us is libevent's own. Its refusals are pages of HTML
+ * that name no cause, so ours are sent in their place. */
+static void on_output(struct evbuffer *output, const struct evbuffer_cb_info *change, void *context)
+{
+    struct connection *self = context;
+    const size_t status_at = strlen("HTTP/1.1 ");
+    struct evbuffer_iovec piece;
+    struct evbuffer_ptr place;
+
+    if (self->phase != PHASE_READING || change->n_added < status_at + 3 ||
+        evbuffer_ptr_set(output, &place, change->orig_size + status_at, EVBUFFER_PTR_SET) < 0 ||
+        evbuffer_peek(output, 3, &place, &piece, 1) != 1)
+        return;
+    if (memcmp(piece.iov_base, "400", 3) == 0)
+        drop(self, HTTP_BADREQUEST, "Bad Request",
+             "this is not well-formed HTTP/1.1, or its line and headers have more than 64 KiB.");
+    else if (memcmp(piece.iov_base, "413", 3) == 0)
+        drop_as_too_large(self);
+    else if (memcmp(piece.iov_base, "417", 3) == 0)
+        drop(self, HTTP_EXPECTATIONFAILED, "Expectation Failed", "Expect takes only 100-continue.");
+}
+
 static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *context)
 {
     struct connection *self = context;
@@ -188,7 +215,7 @@ static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *chan
     self->moved_ms = clock_steady_ms();
     hold(self, bytes, self->answer_bytes);
     if (bytes > (self->phase == PHASE_STREAMING ? SMALL_BYTES : MAX_RECEIVED_BYTES))
-        drop(self, HTTP_ENTITYTOOLARGE, "Content Too Large", "a body has at most 16 MiB.");
+        drop_as_too_large(self);
     else if (held_by(self))
         make_room_in_memory(self->all);
 }
@@ -201,6 +228,7 @@ static void on_close(struct evhttp_connection *connection, void *context)
     if (self->closed)
         self->closed(self->context);
     evbuffer_remove_cb(bufferevent_get_input(self->socket), on_input, self);
+    evbuffer_remove_cb(bufferevent_get_output(self->socket), on_output, self);
     self->all->by_fd[self->fd] = NULL;
     connection_free(self);
 }
@@ -225,6 +253,7 @@ static void adopt(struct connection *self)
     bufferevent_getcb(self->socket, NULL, NULL, NULL, &connection);
     evhttp_connection_set_closecb(connection, on_close, self);
     evbuffer_add_cb(bufferevent_get_input(self->socket), on_input, self);
+    evbuffer_add_cb(bufferevent_get_output(self->socket), on_output, self);
     enter(self, PHASE_READING);
 }
 

@@ -3,6 +3,7 @@
 
 #include "api/api.h"
 #include "api/connections.h"
+#include "api/rates.h"
 
 #include <event2/http.h>
 #include <event2/keyvalq_struct.h>
@@ -17,6 +18,7 @@ struct api {
     bool knows_accounts;                                /* of those who connect to it */
     struct connections *connections;
     struct changes *changes;
+    struct rates *rates;
     struct control *control;
     struct webhook *webhook;
     struct api_identity identity;
@@ -37,6 +39,7 @@ struct request {
     struct caller caller;
     struct submit_key key;
     enum entrance entrance;
+    bool is_charged;     /* to the caller's rate */
     const char *name;    /* what stands for "*" in the route */
     int64_t id;          /* of the workload that it names */
     struct audit *audit; /* or NULL if it is not logged */
@@ -98,6 +101,7 @@ int request_small_body(const struct request *request, json_t **ret_body, struct 
 int request_submission(struct request *request, json_t **ret_body, struct error *err);
 void reply_header(struct evhttp_request *http, const char *name, const char *value);
 int reply_json(const struct request *request, int status, json_t *taken);
+int reply_written_json(const struct request *request, int status); /* in the output buffer */
 void reply_problem(const struct request *request, const struct error *err);
 
 /* For a reply whose connection has closed before its end. */
@@ -109,6 +113,7 @@ int audit_handle(struct request *request, const char *path, route_handler *handl
                  struct error *err);
 void audit_see_reply(struct audit *audit, const json_t *reply);
 void audit_name_subject(struct audit *audit, const char *name);
+void audit_name_action(struct audit *audit, const char *action);
 route_handler route_audit;
 
 /* Logs something more that an admin's request has done. */

@@ -97,17 +97,22 @@ void reply_header(struct evhttp_request *http, const char *name, const char *val
     evhttp_add_header(evhttp_request_get_output_headers(http), name, value);
 }
 
-static void send_json(const struct request *request, int status, const char *type, json_t *taken)
+static void write_json(const struct request *request, json_t *taken)
 {
-    struct evhttp_request *http = request->http;
     auto_free char *text = json_compact(taken);
-    struct evbuffer *body = evhttp_request_get_output_buffer(http);
 
     json_decref(taken);
-    if (evhttp_request_get_command(http) != EVHTTP_REQ_HEAD) {
-        evbuffer_add(body, text, strlen(text));
-        evbuffer_add(body, "\n", 1);
-    }
+    evbuffer_add(evhttp_request_get_output_buffer(request->http), text, strlen(text));
+}
+
+static void send_written(const struct request *request, int status, const char *type)
+{
+    struct evhttp_request *http = request->http;
+    struct evbuffer *body = evhttp_request_get_output_buffer(http);
+
+    evbuffer_add(body, "\n", 1);
+    if (evhttp_request_get_command(http) == EVHTTP_REQ_HEAD)
+        evbuffer_drain(body, SIZE_MAX);
     /* An answer that comes later, and has only its `http`, is a small one. */
     if (request->api)
         connections_hold_answer(request->api->connections, http);
@@ -116,14 +121,20 @@ static void send_json(const struct request *request, int status, const char *typ
     evhttp_send_reply(http, status, NULL, NULL);
 }
 
+int reply_written_json(const struct request *request, int status)
+{
+    if (request->key.replayed)
+        reply_header(request->http, "Idempotent-Replayed", "true");
+    send_written(request, status, "application/json");
+    return 0;
+}
+
 int reply_json(const struct request *request, int status, json_t *taken)
 {
     if (request->audit)
         audit_see_reply(request->audit, taken);
-    if (request->key.replayed)
-        reply_header(request->http, "Idempotent-Replayed", "true");
-    send_json(request, status, "application/json", taken);
-    return 0;
+    write_json(request, taken);
+    return reply_written_json(request, status);
 }
 
 void reply_problem(const struct request *request, const struct error *err)
@@ -156,11 +167,12 @@ void reply_problem(const struct request *request, const struct error *err)
         reply_header(request->http, "Retry-After", "1");
     if (!err->refused)
         log_line("%s", err->message);
-    send_json(request, problem->status, "application/problem+json",
-              json_pack("{ss ss si so so* so*}", "type", "about:blank", "title", problem->title,
-                        "status", problem->status, "detail", json_text(err->message), "field",
-                        err->field[0] ? json_text(err->field) : NULL, "index",
-                        err->index ? json_integer(err->index - 1) : NULL));
+    write_json(request,
+               json_pack("{ss ss si so so* so*}", "type", "about:blank", "title", problem->title,
+                         "status", problem->status, "detail", json_text(err->message), "field",
+                         err->field[0] ? json_text(err->field) : NULL, "index",
+                         err->index ? json_integer(err->index - 1) : NULL));
+    send_written(request, problem->status, "application/problem+json");
 }
 
 /* libevent leaves an unfinished request to us, unless the whole server is being freed. */

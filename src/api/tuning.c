@@ -6,6 +6,7 @@
 
 #define LOG_LINES 2000
 #define MAX_LOG_BYTES MIB
+#define MAX_PAGE_MIB 16
 
 /* The server does nothing else meanwhile. Two, since the latest may have only just begun. */
 #define MAX_LOG_SEGMENTS 2
@@ -55,13 +56,18 @@ int route_list_jobs(struct request *request, struct error *err)
     auto_json json_t *reply = page_select(&page, summaries);
     json_t *data = json_at(reply, "data");
 
-    for (size_t i = 0; i < json_array_size(data); i++) {
+    for (size_t i = 0, bytes = 0; i < json_array_size(data); i++) {
         json_t *job = NULL;
 
         if (control_show_tuning_job(control, json_int_at(json_array_get(data, i), "id"), false,
                                     &job, err) < 0)
             return error_result(err);
         json_array_set_new(data, i, job);
+        bytes += json_rough_size(job);
+        /* Pages go by number, so one cannot end early. */
+        if (bytes > MAX_PAGE_MIB * MIB)
+            return error_invalid(err, "page_size: a page has at most %d MiB. Try page_size=%zu.",
+                                 MAX_PAGE_MIB, i);
     }
     return reply_json(request, HTTP_OK, take_ptr(&reply));
 }

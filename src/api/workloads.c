@@ -1,6 +1,7 @@
 /* The routes under /workloads that answer at once. */
 #include "api/private.h"
 
+#include <event2/buffer.h>
 #include <inttypes.h>
 #include <signal.h>
 
@@ -8,20 +9,43 @@
 #define MAX_PAGE 5000
 #define MAX_GLOB_LENGTH 256
 
+struct answer {
+    struct evbuffer *text;
+    int64_t last_id;
+};
+
+static void add_to_answer(json_t *workload, void *context)
+{
+    struct answer *answer = context;
+    auto_free char *text = json_compact(workload);
+
+    if (evbuffer_get_length(answer->text))
+        evbuffer_add(answer->text, ",", 1);
+    evbuffer_add(answer->text, text, strlen(text));
+    answer->last_id = json_int_at(workload, "id");
+}
+
 int route_submit(struct request *request, struct error *err)
 {
+    struct answer answer = {evhttp_request_get_output_buffer(request->http)};
     auto_json json_t *body = NULL;
-    json_t *workload;
     bool dry_run = false;
 
     if (request_flag(request, "dry_run", &dry_run, err) < 0 ||
         request_submission(request, &body, err) < 0 ||
-        control_submit(request->api->control, &request->caller, body, dry_run, &workload, err) < 0)
+        control_submit(request->api->control, &request->caller, body, dry_run,
+                       (struct viewer){add_to_answer, &answer}, err) < 0) {
+        evbuffer_drain(answer.text, SIZE_MAX);
         return error_result(err);
-    if (!dry_run && json_is_object(workload))
+    }
+    if (json_is_array(body)) {
+        evbuffer_prepend(answer.text, "[", 1);
+        evbuffer_add(answer.text, "]", 1);
+    } else if (!dry_run) {
         reply_header(request->http, "Location",
-                     word_format("/api/v1/workloads/%" PRId64, json_int_at(workload, "id")).text);
-    return reply_json(request, dry_run ? HTTP_OK : HTTP_CREATED, workload);
+                     word_format("/api/v1/workloads/%" PRId64, answer.last_id).text);
+    }
+    return reply_written_json(request, dry_run ? HTTP_OK : HTTP_CREATED);
 }
 
 void request_hide_secrets(const struct request *request, json_t *workload)
@@ -52,7 +76,7 @@ int route_list(struct request *request, struct error *err)
                                 .owner_glob = evhttp_find_header(&request->parameters, "owner"),
                                 .project = evhttp_find_header(&request->parameters, "project"),
                                 .limit = DEFAULT_PAGE};
-    bool mine = false;
+    bool mine = false, more = false;
     json_t *list;
 
     if (request_flag(request, "mine", &mine, err) < 0 ||
@@ -70,12 +94,12 @@ int route_list(struct request *request, struct error *err)
         return error_invalid(err, "a pattern has at most %d characters.", MAX_GLOB_LENGTH);
     if (mine)
         query.owner_glob = request->caller.name;
-    if (control_list(request->api->control, &query, &list, err) < 0)
+    if (control_list(request->api->control, &query, &list, &more, err) < 0)
         return error_result(err);
     for (size_t i = 0; i < json_array_size(list); i++)
         request_hide_secrets(request, json_array_get(list, i));
-    if ((int64_t)json_array_size(list) == query.limit && !query.latest)
-        link_next_page(request, json_int_at(json_array_get(list, query.limit - 1), "id"));
+    if (more)
+        link_next_page(request, json_int_at(json_array_get(list, json_array_size(list) - 1), "id"));
     return reply_json(request, HTTP_OK, list);
 }
 

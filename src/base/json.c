@@ -203,3 +203,16 @@ bool json_nests_deeper(const json_t *value, int levels)
             return true;
     return false;
 }
+
+size_t json_rough_size(const json_t *value)
+{
+    size_t bytes = sizeof("null,") + json_string_length(value);
+    const char *key;
+    json_t *inner;
+
+    json_object_foreach((json_t *)value, key, inner)
+        bytes += strlen(key) + json_rough_size(inner);
+    for (size_t i = 0; i < json_array_size(value); i++)
+        bytes += json_rough_size(json_array_get(value, i));
+    return bytes;
+}

@@ -50,3 +50,6 @@ void json_put(json_t *object, const char *path, json_t *taken);
 
 /* Whether more objects and lists than that lie one inside the other. */
 bool json_nests_deeper(const json_t *value, int levels);
+
+/* About how long its text is, in a small part of the time that writing it takes. */
+size_t json_rough_size(const json_t *value);

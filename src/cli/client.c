@@ -14,6 +14,9 @@
 #define MAX_RETRIES 8
 #define KEY_LENGTH 32
 #define LAST_CHANCE_MS 3000
+#define HTTP_TOO_MANY 429
+#define PAUSE_MS 250
+#define MAX_PAUSES 240
 
 void client_close(struct client *client)
 {
@@ -143,8 +146,8 @@ static void send_request(const struct exchange *exchange, const char *method, co
         sent = TEMP_FAILURE_RETRY(send(exchange->fd, request.data, request.length, MSG_NOSIGNAL));
 }
 
-int exchange_start(struct exchange *exchange, struct client *client, const char *method,
-                   const char *path, const json_t *body, struct error *err)
+static int ask(struct exchange *exchange, struct client *client, const char *method,
+               const char *path, const json_t *body, struct error *err)
 {
     exchange_close(exchange);
     exchange->client = client;
@@ -159,6 +162,27 @@ int exchange_start(struct exchange *exchange, struct client *client, const char 
     return exchange->reply.status >= 300 ? take_problem(exchange, err) : 0;
 }
 
+/* False if the user's patience has run out. */
+static bool pause_for_server(const struct client *client)
+{
+    struct pollfd impatience = {client->impatience_fd ? client->impatience_fd : -1, POLLIN};
+
+    return poll(&impatience, 1, PAUSE_MS) == 0 &&
+           (!client->deadline_ms || clock_steady_ms() < client->deadline_ms);
+}
+
+int exchange_start(struct exchange *exchange, struct client *client, const char *method,
+                   const char *path, const json_t *body, struct error *err)
+{
+    int result, n_pauses = 0;
+
+    do
+        result = ask(exchange, client, method, path, body, err);
+    while (result < 0 && exchange->reply.status == HTTP_TOO_MANY && n_pauses++ < MAX_PAUSES &&
+           pause_for_server(client));
+    return result;
+}
+
 bool client_should_retry(int result, int *n_failures)
 {
     if (result != -ECONNRESET || *n_failures >= MAX_RETRIES)
@@ -167,8 +191,9 @@ bool client_should_retry(int result, int *n_failures)
     return true;
 }
 
-int client_call(struct client *client, const char *method, const char *path, const json_t *body,
-                json_t **ret_result, struct error *err)
+/* `ret_more`, which may be NULL, says whether the answer names a next page. */
+static int call(struct client *client, const char *method, const char *path, const json_t *body,
+                json_t **ret_result, bool *ret_more, struct error *err)
 {
     auto_exchange struct exchange exchange = EXCHANGE_NONE;
     bool submits = body && text_equal(path, "workloads");
@@ -188,7 +213,18 @@ int client_call(struct client *client, const char *method, const char *path, con
     if (result == 0 && ret_result &&
         json_parse(exchange.reply.body.data, exchange.reply.body.length, ret_result, err) < 0)
         return error_fail(err, EPROTO, "the server sent %s", err->message);
+    if (result == 0 && ret_more) {
+        auto_free char *link = http_reply_header(&exchange.reply, "Link");
+
+        *ret_more = link;
+    }
     return result;
+}
+
+int client_call(struct client *client, const char *method, const char *path, const json_t *body,
+                json_t **ret_result, struct error *err)
+{
+    return call(client, method, path, body, ret_result, NULL, err);
 }
 
 int client_get_text(struct client *client, const char *path, struct buf *text, struct error *err)
@@ -284,11 +320,12 @@ int client_list(struct client *client, const char *pattern, unsigned filters, js
         auto_free char *path =
             xasprintf("workloads?after=%" PRId64 "&limit=%d&%s", after, PAGE_LENGTH, query.data);
         auto_json json_t *page = NULL;
+        bool more = false;
 
-        if (client_call(client, "GET", path, NULL, &page, err) < 0)
+        if (call(client, "GET", path, NULL, &page, &more, err) < 0)
             return error_result(err);
         json_array_extend(list, page);
-        after = json_int_at(json_array_get(page, PAGE_LENGTH - 1), "id");
+        after = more ? json_int_at(json_array_get(page, json_array_size(page) - 1), "id") : UNSET;
     }
     *ret_list = take_ptr(&list);
     return 0;

@@ -53,9 +53,15 @@ struct blobs *control_blobs(const struct control *control);
 /* Changing */
 
 /* `document` is a workload as the API takes it, or a list of them, which is taken whole or not at
- * all. The result is of the same shape, with a list of "warnings" in each workload. */
+ * all. Each workload is then shown with its "warnings", one by one: together they would take ten
+ * times the memory of their text. */
+struct viewer {
+    void (*see)(json_t *workload, void *context);
+    void *context;
+};
+
 int control_submit(struct control *control, const struct caller *caller, const json_t *document,
-                   bool dry_run, json_t **ret_result, struct error *err);
+                   bool dry_run, struct viewer viewer, struct error *err);
 
 /* `document` has "resources", "config" or "priority". A running workload keeps running if there is
  * room where it is. If not, that is an error, unless `restart` allows it to be queued again. */
@@ -229,8 +235,11 @@ int control_resolve(struct control *control, const struct caller *caller, const 
 int control_check_access(struct control *control, const struct caller *caller, int64_t id,
                          struct error *err);
 int control_show(struct control *control, int64_t id, json_t **ret_workload, struct error *err);
+
+/* A list that is large in bytes ends before the query's limit. `ret_more` says that it may go on.
+ */
 int control_list(struct control *control, const struct store_query *query, json_t **ret_list,
-                 struct error *err);
+                 bool *ret_more, struct error *err);
 json_t *control_list_placed(const struct control *control);
 
 /* An attempt's use over time, after that time. The latest attempt is UNSET. */

@@ -39,6 +39,8 @@ struct live *live_add(struct control *control, struct workload *taken)
     struct live *live = xcalloc(1, sizeof(*live));
 
     live->workload = live->ticket.workload = taken;
+    live->weight = weight_of(&taken->spec);
+    control->live_weight += live->weight;
     live->at_once = array_at_once(taken);
     control->has_tasks |= workload_is_task(taken) || taken->task.root_id;
     if (control->n_live % 256 == 0)
@@ -52,6 +54,7 @@ static void live_free(struct control *control, struct live *live)
     if (live->changed)
         TAILQ_REMOVE(&control->changed, live, changed_link);
     scheduler_withdraw(control->scheduler, &live->ticket, clock_wall_ms());
+    control->live_weight -= live->weight;
     json_decref(live->inherited);
     json_decref(live->alert_news);
     meter_free(live->meter);

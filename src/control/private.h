@@ -17,6 +17,7 @@ struct live {
     json_t *inherited; /* only until the first commit */
     bool concluded;    /* its end has been passed on to its array and its dependents */
     bool has_dependents;
+    int64_t weight;            /* against its owner's limit */
     int64_t n_placed, at_once; /* of an array's members; the second is 0 for no limit */
     struct meter *meter; /* of its latest attempt, from the first reading until its end is stored */
     int64_t reports_paid_until_ms; /* for the limit on their rate, by the steady clock */
@@ -41,6 +42,7 @@ struct control {
     struct scheduler *scheduler;
     json_t *node_marks; /* the "labels" and "taints" that admins gave, by node */
     int64_t last_id;
+    int64_t live_weight; /* of everybody together */
     struct settings settings;
     json_t *excluded_gpus;   /* UUIDs as keys */
     json_t *tokens, *guests; /* by id; and by name, the users who have no account here */
@@ -341,3 +343,9 @@ json_t *control_to_row(const struct control *control, const struct caller *calle
 
 /* Adds the reason for waiting, which is worked out when it is asked for. */
 json_t *control_to_json(const struct control *control, const struct workload *workload);
+
+/* weight.c. The check is for a table that has the new workloads already. */
+#define BYTES_PER_STRING 32
+int64_t spec_text_bytes(const struct spec *spec);
+int64_t weight_of(const struct spec *spec);
+int weight_check(const struct control *control, uid_t uid, struct error *err);

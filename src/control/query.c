@@ -1,6 +1,9 @@
 /* Answers about workloads and the cluster. Memory is ahead of the store, so it is asked first. */
 #include "control/private.h"
 
+/* The server does nothing else while it writes a page. */
+#define MAX_PAGE_BYTES (4 * MIB)
+
 static const char *shares_of(const struct control *control, const struct gpu_request *gpu)
 {
     bool exempt = gpu->count > 1 || gpu_request_is_whole(gpu) || gpu->mig_profile;
@@ -90,21 +93,23 @@ int control_progress(struct control *control, int64_t id, struct progress *ret_p
 }
 
 int control_list(struct control *control, const struct store_query *query, json_t **ret_list,
-                 struct error *err)
+                 bool *ret_more, struct error *err)
 {
     auto_json json_t *list = json_array();
     auto_free int64_t *ids = NULL;
-    size_t count = 0;
+    size_t count = 0, bytes = 0;
 
     if (store_list(control->store, query, &ids, &count, err) < 0)
         return error_result(err);
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count && bytes < MAX_PAGE_BYTES; i++) {
         json_t *workload = NULL;
 
         if (control_show(control, ids[i], &workload, err) < 0)
             return error_result(err);
+        bytes += json_rough_size(workload);
         json_array_append_new(list, workload);
     }
+    *ret_more = json_array_size(list) < count || ((int64_t)count == query->limit && !query->latest);
     *ret_list = take_ptr(&list);
     return 0;
 }

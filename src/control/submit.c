@@ -16,7 +16,6 @@
 /* Each member has a copy of its array's spec, so a small request could otherwise fill the memory.
  */
 #define MAX_NEW_MIB 256
-#define BYTES_PER_STRING 32
 
 struct submission {
     struct control *control;
@@ -162,24 +161,6 @@ static int meet_namesake(struct submission *submission, const struct workload *w
     return error_blame(err, "name");
 }
 
-static int64_t size_of_texts(const struct spec *spec)
-{
-    size_t bytes = 0;
-
-    for (const struct field *field = spec_fields; field < spec_fields + spec_n_fields; field++) {
-        const struct strv *list = field_slot(field, spec);
-        char *const *text = field_slot(field, spec);
-
-        if (field->kind == FIELD_TEXT && *text)
-            bytes += strlen(*text);
-        /* The array waits on behalf of its members. */
-        for (size_t i = 0; field->kind == FIELD_LIST && list != &spec->after && i < list->count;
-             i++)
-            bytes += strlen(list->items[i]) + BYTES_PER_STRING;
-    }
-    return (int64_t)bytes;
-}
-
 static int count_bytes(struct submission *submission, struct spec spec, struct error *err)
 {
     struct array array = {0};
@@ -189,7 +170,7 @@ static int count_bytes(struct submission *submission, struct spec spec, struct e
         return error_result(err);
     free(array.indexes);
     submission->n_bytes +=
-        submission->inherit_bytes + size_of_texts(&spec) * (1 + (int64_t)array.count);
+        submission->inherit_bytes + spec_text_bytes(&spec) * (1 + (int64_t)array.count);
     if (submission->n_bytes > MAX_NEW_MIB * MIB)
         return error_refuse(err, EFBIG,
                             "the commands and variables of one submission, counted for each of its "
@@ -280,13 +261,14 @@ static void take_back(struct control *control)
         live_remove_last(control);
 }
 
-static int show_results(const struct submission *submission, json_t **ret_result, struct error *err)
+static int show_results(const struct submission *submission, struct viewer viewer,
+                        struct error *err)
 {
     struct control *control = submission->control;
-    auto_json json_t *list = json_array();
 
-    for (size_t i = 0; i < json_array_size(submission->results); i++) {
-        json_t *result = json_array_get(submission->results, i), *shown = NULL;
+    for (size_t i = 0; viewer.see && i < json_array_size(submission->results); i++) {
+        json_t *result = json_array_get(submission->results, i);
+        auto_json json_t *shown = NULL;
 
         if (control_show(control, json_int_at(result, "id"), &shown, err) < 0)
             return error_result(err);
@@ -296,14 +278,13 @@ static int show_results(const struct submission *submission, json_t **ret_result
             json_put(shown, "id", json_null());
             json_put(shown, "starts_now", json_boolean(!*json_text_at(shown, "reason")));
         }
-        json_array_append_new(list, shown);
+        viewer.see(shown, viewer.context);
     }
-    *ret_result = json_incref(submission->is_list ? list : json_array_get(list, 0));
     return 0;
 }
 
 static int submit_anew(struct control *control, const struct caller *caller, const json_t *document,
-                       bool dry_run, json_t **ret_result, struct error *err)
+                       bool dry_run, struct viewer viewer, struct error *err)
 {
     const struct live *parent = live_find(control, caller->job_id);
 
@@ -321,6 +302,8 @@ static int submit_anew(struct control *control, const struct caller *caller, con
 
     int result = add_all(&submission, document, dry_run, err);
 
+    if (result == 0 && submission.last_id > control->last_id)
+        result = weight_check(control, caller->uid, err);
     if (result == 0 && !dry_run) {
         control->key_due = (struct key_due){caller->key ? caller : NULL, results};
         if (control_settle(control, err) < 0)
@@ -330,23 +313,23 @@ static int submit_anew(struct control *control, const struct caller *caller, con
         control->key_due = (struct key_due){0};
     }
     if (result == 0)
-        result = show_results(&submission, ret_result, err);
+        result = show_results(&submission, viewer, err);
     take_back(control);
     return result;
 }
 
 int control_submit(struct control *control, const struct caller *caller, const json_t *document,
-                   bool dry_run, json_t **ret_result, struct error *err)
+                   bool dry_run, struct viewer viewer, struct error *err)
 {
     auto_json json_t *earlier = NULL;
 
     if (caller->key && !dry_run && keys_recall(control, caller, &earlier, err) < 0)
         return error_result(err);
     if (!earlier)
-        return submit_anew(control, caller, document, dry_run, ret_result, err);
+        return submit_anew(control, caller, document, dry_run, viewer, err);
 
     struct submission submission = {control, caller, json_is_array(document), .results = earlier};
-    int result = show_results(&submission, ret_result, err);
+    int result = show_results(&submission, viewer, err);
 
     if (result == -ENOENT)
         return error_refuse(err, EEXIST,

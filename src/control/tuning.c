@@ -56,6 +56,11 @@ static int make_workload(const struct control *control, const json_t *document, 
     return 0;
 }
 
+static void keep(json_t *workload, void *slot)
+{
+    *(json_t **)slot = json_incref(workload);
+}
+
 static int submit(struct control *control, const struct caller *caller, const json_t *document,
                   const char *wandb_key, json_t *warnings, json_t **ret_workload, struct error *err)
 {
@@ -70,7 +75,8 @@ static int submit(struct control *control, const struct caller *caller, const js
         json_put(workload, "env", json_textf("WANDB_API_KEY=%s", wandb_key));
     control->tuning_due = true;
 
-    int result = control_submit(control, caller, workload, false, ret_workload, err);
+    int result =
+        control_submit(control, caller, workload, false, (struct viewer){keep, ret_workload}, err);
 
     control->tuning_due = false;
     return result;

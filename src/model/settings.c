@@ -2,6 +2,7 @@
 
 #include "model/quantity.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <strings.h>
 
@@ -41,6 +42,10 @@ const struct setting all_settings[] = {
      .least = 1, .most = QUANTITY_MAX_DURATION_MS},
     {"client-timeout", AT(client_timeout_ms), "how long the server waits for a silent client",
      .least = 100, .most = HOUR_MS},
+    {"request-rate", AT(request_rate), "the most requests a second of one user or job", .least = 1,
+     .most = 1000000},
+    {"workload-limit", AT(workload_limit), "the most unfinished workloads of one user", .least = 1,
+     .most = 100000000},
 };
 
 const size_t n_settings = ARRAY_LEN(all_settings);
@@ -60,7 +65,9 @@ struct settings settings_default(void)
                              .blob_limit_bytes = 256 * GIB,
                              .blob_size_limit_bytes = 64 * GIB,
                              .blob_retention_ms = 30 * DAY_MS,
-                             .client_timeout_ms = 30000};
+                             .client_timeout_ms = 30000,
+                             .request_rate = 1000,
+                             .workload_limit = 100000};
 }
 
 const char *compute_shares_name(int64_t compute_shares)
@@ -83,8 +90,15 @@ static bool is_size(const struct setting *setting)
     return text_ends_with(setting->key, "_bytes");
 }
 
+static bool is_count(const struct setting *setting)
+{
+    return !is_size(setting) && !text_ends_with(setting->key, "_ms");
+}
+
 struct word setting_format(const struct setting *setting, int64_t value)
 {
+    if (is_count(setting))
+        return word_format("%" PRId64, value);
     return is_size(setting) ? quantity_format_bytes(value) : quantity_format_duration(value);
 }
 
@@ -102,8 +116,11 @@ static int read_value(const struct setting *setting, const json_t *value, int64_
     }
     if (json_is_integer(value))
         *slot = json_integer_value(value);
-    else if ((is_size(setting) ? quantity_parse_bytes : quantity_parse_duration)(text, slot, err) <
-             0)
+    else if (is_count(setting) && !text_to_count(text, slot))
+        return error_invalid(err, "expected a whole number.");
+    else if (!is_count(setting) &&
+             (is_size(setting) ? quantity_parse_bytes : quantity_parse_duration)(text, slot, err) <
+                 0)
         return error_result(err);
     if (*slot < setting->least || *slot > setting->most)
         return error_invalid(err, "must lie between %s and %s.",

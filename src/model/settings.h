@@ -33,12 +33,13 @@ struct settings {
     int64_t blob_limit_bytes; /* for each user */
     int64_t blob_size_limit_bytes, blob_retention_ms;
     int64_t client_timeout_ms;
+    int64_t request_rate, workload_limit;  /* for each user */
     char alert_webhook[URL_MAX_BYTES + 1]; /* or "" */
 };
 
 struct setting {
     const char *name; /* on the command line */
-    const char *key;  /* in JSON; a number's ends in its unit, "_ms" or "_bytes" */
+    const char *key;  /* in JSON; a quantity's ends in its unit, "_ms" or "_bytes" */
     size_t offset;
     const char *help;
     const char *choices[3];

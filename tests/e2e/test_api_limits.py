@@ -205,7 +205,6 @@ def test_bytes_that_are_no_part_of_a_body_are_bounded_too(gs, connect):
         (POST + b"Expect: something\r\nContent-Length: 1\r\n\r\n", 417),
         (b"\x16\x03\x01\x02\x00\x01\r\n\r\n", 400),
         (b"OPTIONS * HTTP/1.1\r\n\r\n", 404),
-        (b"CONNECT gpuslice:80 HTTP/1.1\r\n\r\n", 404),
         (b"GET /api/v1/workloads?%00=%ff&= HTTP/1.1\r\n\r\n", 400),
         (b"GET /api/v1/server HTTP/1.0\r\n\r\n", 200),
         (b"BREW /api/v1/server HTTP/1.1\r\n\r\n", 405),
@@ -215,7 +214,8 @@ def test_bytes_that_are_no_part_of_a_body_are_bounded_too(gs, connect):
 def test_odd_requests_get_an_answer(gs, connect, request_bytes, status):
     gs("list")
     pid = gs.server_pid()
-    assert answer_on(connect(request_bytes)).status == status
+    sock = connect(request_bytes)
+    assert (answer_on(sock).status if status == 200 else problem_on(sock)) == status
     assert gs.server_pid() == pid
 
 
@@ -283,3 +283,19 @@ def test_connections_that_have_gone_leave_nothing_behind(gs, connect):
         connect(data).close()
     gs("list")
     eventually(lambda: server.num_fds() <= before)
+
+
+def test_a_tunnel_is_refused(gs, connect):
+    gs("list")
+    assert answer_on(connect(b"CONNECT gpuslice:80 HTTP/1.1\r\n\r\n")).status == 404
+
+
+def test_a_client_may_wait_for_leave_to_send_its_body(gs, connect):
+    gs("list")
+    body = json.dumps(JOB).encode()
+    sock = connect(POST + b"Expect: 100-continue\r\nContent-Length: %d\r\n\r\n" % len(body))
+    assert sock.recv(100).startswith(b"HTTP/1.1 100")
+    sock.sendall(body)
+    assert json.loads(answer_on(sock).read())["command"] == ["true"]
+    sock.sendall(b"nonsense\r\n")
+    assert problem_on(sock) == 400 and sock.recv(1) == b""

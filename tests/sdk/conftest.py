@@ -72,7 +72,11 @@ class Project:
     def tasks(self, name=""):
         """The calls of the tasks whose names end so."""
         self.gs("server", "start")
-        workloads = json.loads(self.gs.request("GET", "workloads?limit=5000").body)
+        workloads, link = [], "</api/v1/workloads?limit=5000>"
+        while link:
+            page = self.gs.request("GET", link[1:].split(">")[0])
+            workloads += json.loads(page.body)
+            link = page.headers["Link"]
         return [each for each in workloads if (each["task"]["name"] or "").endswith(name)]
 
     def states(self, name=""):

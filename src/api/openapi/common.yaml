@@ -28,6 +28,7 @@ common_errors:
   404: There is no such thing
   408: The request did not arrive in time
   413: The request is too large
+  429: The caller's requests are too many or too large. Try again
   503: The server has too many connections, or holds too much for them. Try again
   507: The server's disk is full
 

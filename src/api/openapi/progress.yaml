@@ -10,7 +10,7 @@ paths:
       responses:
         204: It is stored
         409: The job is not running
-        429: It reports too often
+        429: It reports or asks too often
 
   /api/v1/workloads/{workload}/progress:
     get:

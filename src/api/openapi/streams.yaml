@@ -17,7 +17,7 @@ paths:
         200:
           description: Its output, as it was written or in frames
           content: {text/plain: {}, application/octet-stream: {}}
-        429: &streams The caller has too many streams open
+        429: &streams The caller has too many streams open, or asks too often
 
   /api/v1/workloads/{workload}/watch:
     get:

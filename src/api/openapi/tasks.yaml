@@ -40,7 +40,7 @@ paths:
         200:
           description: A Task on a line of its own for each child that finishes from now on
           content: {application/x-ndjson: {}}
-        429: The caller has too many streams open
+        429: The caller has too many streams open, or asks too often
 
   /api/v1/blobs/{sha256}:
     put:

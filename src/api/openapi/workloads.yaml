@@ -28,7 +28,7 @@ paths:
         200:
           schema: Workload[] A page
           headers:
-            Link: {description: "The next page, if this one is full", schema: {type: string}}
+            Link: {description: "The next page, if there may be one. A page ends early after about 4 MiB", schema: {type: string}}
     post:
       operationId: submitWorkload
       summary: Submit a workload, or a list of them
