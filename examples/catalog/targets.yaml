@@ -64,4 +64,4 @@ kind: Target
 name: nvidia/nv-embedqa-1b
 num_parameters: 1_000_000_000
 precision: bf16-mixed
-model_uri: hf://nvidia/llama-3.2-nv-embedqa-1b-v2
+model_uri: hf://nvidia/llama-nemotron-embed-1b-v2  # the present name of llama-3.2-nv-embedqa-1b-v2

@@ -13,7 +13,7 @@
 #define MAX_READ_BYTES MIB
 
 struct audit {
-    struct word subject;
+    struct word subject, action;
 };
 
 /* An admin's own work is no admin's action. Nor are users' doings logged: they could push out the
@@ -73,6 +73,11 @@ void audit_name_subject(struct audit *audit, const char *name)
     audit->subject = audit_subject(name);
 }
 
+void audit_name_action(struct audit *audit, const char *action)
+{
+    audit->action = word_format("%s", action);
+}
+
 void audit_see_reply(struct audit *audit, const json_t *reply)
 {
     const char *name = json_text_at(reply, "name");
@@ -101,12 +106,12 @@ int audit_handle(struct request *request, const char *path, route_handler *handl
 
     /* All is read now: a handler may give the connection away, or delete the workload. */
     auto_json json_t *details = details_of(request);
-    struct word action = action_of(request, path), token_id = token_id_of(request);
-    struct audit audit = {audit_subject(foreign ?: request->name ?: json_text_at(details, "name"))};
+    struct word token_id = token_id_of(request);
+    struct audit audit = {audit_subject(foreign ?: request->name ?: json_text_at(details, "name")), action_of(request, path)};
     struct audit_entry entry = {.at_ms = clock_wall_ms(),
                                 .user = request->caller.name,
                                 .token_id = token_id.text,
-                                .action = action.text,
+                                .action = audit.action.text,
                                 .subject = audit.subject.text,
                                 .workload_id = request->id ? request->id : UNSET,
                                 .outcome = "unknown"};

@@ -88,6 +88,9 @@ int route_save_entry(struct request *request, struct error *err)
         auto_free char *key = catalog_key(entry);
 
         audit_name_subject(request->audit, key);
+        if (change.created) /* which a PUT may have done */
+            audit_name_action(request->audit,
+                              change.kind == CATALOG_TARGET ? "target.create" : "config.create");
     }
     if (change.replaces)
         json_put(entry, "outcome",

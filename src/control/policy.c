@@ -77,13 +77,29 @@ static bool only_restates(const struct control *control, const struct spec *stat
            policy_same_resources(&trial, spec);
 }
 
+/* Annotations give orders to a cluster's controllers, so a user can only restate an admin's. */
+static int check_annotations(const struct strv *stated, const struct strv *given, struct error *err)
+{
+    bool same = !stated->count || stated->count == given->count;
+
+    for (size_t i = 0; same && i < stated->count; i++)
+        same = text_equal(stated->items[i], given->items[i]);
+    if (same)
+        return 0;
+    error_set(err, true, EACCES, "pod_annotations come only from a config, so leave them out.");
+    return error_blame(err, "pod_annotations");
+}
+
 int control_give_resources(const struct control *control, const struct spec *stated,
                            struct spec *spec, struct error *err)
 {
     if (control_check_stated(control, spec, stated, err) < 0 &&
         !only_restates(control, stated, spec))
         return error_result(err);
-    return fill_in(control, stated, spec, err);
+    strv_clear(&spec->pod_annotations);
+    if (fill_in(control, stated, spec, err) < 0)
+        return error_result(err);
+    return check_annotations(&stated->pod_annotations, &spec->pod_annotations, err);
 }
 
 static struct extent extent_of(const struct control *control, const struct resources *resources)

@@ -136,6 +136,7 @@ int presets_apply(const struct control *control, const struct spec *stated, stru
         return error_blame(err, "resources");
     }
     spec_swap_resources(spec, &preset);
+    spec_swap_annotations(spec, &preset);
     take_what_runs(&preset, stated, spec);
     return 0;
 }

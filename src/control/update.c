@@ -67,6 +67,7 @@ static int take_config(const struct control *control, const struct spec *spec,
     if (change->resources.gpu.view == UNSET && spec->resources.gpu.view == GPU_VIEW_CARD)
         fresh.resources.gpu.view = GPU_VIEW_CARD;
     spec_swap_resources(ret_spec, &fresh);
+    spec_swap_annotations(ret_spec, &fresh);
     replace_string(&ret_spec->config, take_ptr(&fresh.config));
     replace_string(&ret_spec->config_option, take_ptr(&fresh.config_option));
     take_free_changes(ret_spec, change);

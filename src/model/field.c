@@ -74,6 +74,7 @@ const struct field spec_fields[] = {
      "on Kubernetes: NAME, VARIABLE=NAME/KEY or NAME:/FOLDER"},
     {"labels", FIELD_LIST, AT(labels), "--label", "KEY=VALUE",
      "for it and its pods; may be repeated"},
+    {"pod_annotations", FIELD_LIST, AT(pod_annotations)},
     {"working_dir", FIELD_TEXT, AT(working_dir), "--working-dir", "FOLDER",
      "where the job starts (default: here, or the image's)"},
     {"job_file", FIELD_TEXT, AT(job_file), .holds_json = true},

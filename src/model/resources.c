@@ -80,6 +80,18 @@ static int parse_amount(struct gpu_request *request, struct word amount, struct 
     return result < 0 ? result : parse_count_or_portion(request, value, err);
 }
 
+/* What a script prints when its sum went wrong, or a template for a value that it lacks. */
+static bool is_no_value(const char *text)
+{
+    static const char *const words[] = {"nan",  "inf",       "infinity", "null",
+                                        "none", "undefined", "true",     "false"};
+
+    for (size_t i = 0; i < ARRAY_LEN(words); i++)
+        if (strcasecmp(text, words[i]) == 0)
+            return true;
+    return false;
+}
+
 int gpu_request_parse(struct gpu_request *request, const char *text, struct error *err)
 {
     if (strlen(text) > GPU_MODEL_MAX_LENGTH)
@@ -88,7 +100,7 @@ int gpu_request_parse(struct gpu_request *request, const char *text, struct erro
     struct word all = trimmed(text, strlen(text));
     const char *colon = strchr(all.text, ':');
 
-    if (!colon && !isalpha((unsigned char)all.text[0]))
+    if (!colon && (!isalpha((unsigned char)all.text[0]) || is_no_value(all.text)))
         return parse_amount(request, all, err);
 
     struct word model = trimmed(all.text, strcspn(all.text, ":"));

@@ -67,6 +67,7 @@ struct spec {
     char *image;
     struct strv volumes, ports, after;
     struct strv secrets, labels;
+    struct strv pod_annotations; /* KEY=VALUE, and only from its config */
     int64_t service_type;
     int64_t priority;
     int64_t retries, timeout_ms, idle_timeout_ms;
@@ -171,3 +172,11 @@ struct word spec_name_from_command(const struct strv *command);
 
 /* That, or without a command, one from the image. */
 struct word spec_default_name(const struct spec *spec);
+
+static inline void spec_swap_annotations(struct spec *a, struct spec *b)
+{
+    struct strv of_a = a->pod_annotations;
+
+    a->pod_annotations = b->pod_annotations;
+    b->pod_annotations = of_a;
+}

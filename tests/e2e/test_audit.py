@@ -38,6 +38,7 @@ def test_every_kind_of_admins_action_is_logged(gs):
     gs("config", "create", "small", "--gpu", "0.25")
     gs("config", "update", "small", "--cpu", "2")
     gs("apply", "-f", "-", input="kind: Config\nname: small\nresources: {gpu: 0.5}\n")
+    gs("apply", "-f", "-", input="kind: Config\nname: smaller\nresources: {gpu: 0.1}\n")
     gs("project", "update", "default", "--configs-only")
     gs("config", "request", "wide", "--gpu", "1")
     gs("config", "decline", "wide")
@@ -49,6 +50,7 @@ def test_every_kind_of_admins_action_is_logged(gs):
     gs("server", "stop")
     assert [action for action, _, _ in actions(gs)] == [
         *("target.create", "target.update", "config.create", "config.update", "config.update"),
+        "config.create",
         *("project.update", "config-request.create", "config-request.decline", "config.delete"),
         *("target.delete", "settings.update", "node.update", "webhook.test", "server.stop"),
     ]

@@ -143,7 +143,7 @@ def test_an_update_merges_as_the_client_says(admin):
     assert config.pod_spec.tolerations == made.pod_spec.tolerations
     assert (config.max_seq_length, config.description) == (16, "old")
     assert made.created_at == config.created_at < config.updated_at
-    assert "Annotations are kept, but not given to jobs." in config.warning_message
+    assert config.pod_spec.annotations == {"a": "b"}
     with pytest.raises(BadRequestError, match="dpo/lora already"):
         admin.configs.update(
             "c",

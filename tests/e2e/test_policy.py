@@ -278,3 +278,26 @@ def test_the_doctor_tries_the_gpu_in_another_project(strict):
     strict("project", "create", "admins", "--gpu-quota", "1", "--default-config", "large")
     assert "only from configs" in strict("doctor", "--gpu", status=None).stdout
     assert "only from configs" not in strict("doctor", "--gpu", "-p", "admins").stdout
+
+
+def test_pod_annotations_come_from_the_config_alone(gs):
+    gs("list")
+    add_config(gs, "meshed", pod_spec={"annotations": {"mesh.example.org/inject": "a=b c"}})
+    add_config(gs, "plain")
+    shown = gs.submit("job", "--config", "meshed")
+    assert shown["pod_annotations"] == ["mesh.example.org/inject=a=b c"]
+    again = gs.show("job") | {"name": "again"}
+    assert gs.request("POST", "workloads?dry_run=true", again).status == 200
+    for change in {"pod_annotations": ["own=1"]}, {"config": None}, {"config": "plain"}:
+        assert gs.request("POST", "workloads", again | change).status == 403
+    assert gs.request("PATCH", "workloads/job", {"pod_annotations": ["own=1"]}).status == 400
+    assert not gs.json("update", "job", "--config", "plain")["pod_annotations"]
+    for key in "gpuslice/gpus", "a=b":
+        config = {"name": "bad", "pod_spec": {"annotations": {key: "1"}}}
+        assert gs.request("POST", "/v1/customization/configs", config).status == 400
+
+
+@pytest.mark.parametrize("word", ["NaN", "inf", "None"])
+def test_what_a_broken_script_prints_is_no_gpu_model(gs, word):
+    config = f"kind: Config\nname: broken\nresources: {{gpu: {word}}}\n"
+    assert "expected a value such as" in gs("apply", "-f", "-", input=config, status=2).stderr

@@ -239,3 +239,10 @@ def test_a_container_needs_a_volume_for_its_output(podman, gs, tmp_path):
     gs("wait", job["id"])
     assert job["warnings"] == []
     assert json.loads((tmp_path / "out" / "file").read_text())["output_path"] == f"/out/{job['id']}"
+
+
+def test_a_plain_preset_tunes_nothing(gs):
+    gs("config", "create", "small", "--gpu", "0.25")
+    job = {"config": "small", "dataset": "/data"} | tuned()
+    answer = gs.request("POST", "/v1/customization/jobs", job)
+    assert answer.status == 422 and b"has no target" in answer.body

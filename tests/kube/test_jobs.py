@@ -47,7 +47,8 @@ def test_every_field_reaches_the_pod(drive, cluster, namespace, tmp_path):
     flags += ["--secret", "keys", "--secret", "ONE=keys/KEY", "--secret", "keys:/keys"]
     flags += ["--label", "stage=test", "--toleration", "spot=yes:NoSchedule"]
     flags += ["--node-selector", "kubernetes.io/hostname in (node2)", "-v", f"{shared}:/data"]
-    flags += ["--port", "31234:8000", "--service-type", "NodePort"]
+    flags += ["--port", "31234:8000", "--service-type", "NodePort", "--config", "noted"]
+    gs("apply", "-f", "-", input="kind: Config\nname: noted\npod_spec: {annotations: {note: a b}}")
     line = "echo $KEY $ONE $(cat /keys/KEY /data/file) $SITE $PWD $GPUSLICE_PORT $GPU_FRACTION;"
     line += "df -k /dev/shm | awk 'END {print $2}'; touch /data/x; sleep 1000"
     gs.submit("Full_Job", *flags, command=["sh", "-c", line])
@@ -61,6 +62,7 @@ def test_every_field_reaches_the_pod(drive, cluster, namespace, tmp_path):
         "limits": {"cpu": "1", "memory": "1Gi"} | same,
     }
     assert {"stage": "test", "team": "vision"}.items() <= pod["metadata"]["labels"].items()
+    assert pod["metadata"]["annotations"]["note"] == "a b"
     assert (pod["spec"]["nodeName"], pod["spec"]["serviceAccountName"]) == ("node2", "trainer")
     assert pod["spec"]["imagePullSecrets"] == [{"name": "registry"}]
     assert {"key": "spot", "operator": "Equal", "value": "yes", "effect": "NoSchedule"} in pod[

@@ -44,11 +44,29 @@ static const struct key toleration_keys[] = {
     {0},
 };
 
+static int value_annotations(const json_t *value, json_t **ret_value, struct error *err)
+{
+    auto_json json_t *map = NULL;
+    const char *key;
+    json_t *text;
+
+    if (value_text_map(value, &map, err) < 0)
+        return error_result(err);
+    json_object_foreach(map, key, text) {
+        if (text_after(key, "gpuslice/"))
+            return error_invalid(err, "annotations under gpuslice/ are set by gpuslice.");
+        if (label_check_key(key, err) < 0)
+            return error_result(err);
+    }
+    *ret_value = take_ptr(&map);
+    return 0;
+}
+
 const struct key pod_spec_keys[] = {
     {"node_selectors", value_selectors},
     {"node_affinity", .members = affinity_keys},
     {"tolerations", value_toleration, .is_list = true},
-    {"annotations", value_text_map},
+    {"annotations", value_annotations},
     {0},
 };
 
@@ -221,8 +239,6 @@ void config_add_warnings(const json_t *config, struct buf *warnings)
 
     for (size_t i = 0; i < json_array_size(tolerations); i++)
         timed |= json_int_at(json_array_get(tolerations, i), "tolerationSeconds") != UNSET;
-    if (json_object_size(json_at(config, "pod_spec.annotations")))
-        buf_join(warnings, " ", "Annotations are kept, but not given to jobs.");
     if (json_array_size(json_at(config, "pod_spec.node_affinity." PREFERRED_AFFINITY)))
         buf_join(warnings, " ", "Preferred node affinity is kept, but does not steer jobs.");
     if (timed)

@@ -189,7 +189,11 @@ static int add_what_runs(const json_t *config, const json_t *option, struct spec
 int config_to_spec(const json_t *config, const json_t *option, struct spec *spec, struct error *err)
 {
     struct resources *resources = &spec->resources;
+    const char *key;
+    json_t *text;
 
+    json_object_foreach(json_at(config, "pod_spec.annotations"), key, text)
+        strv_take(&spec->pod_annotations, xasprintf("%s=%s", key, json_string_value(text)));
     if (add_resources(config, option, spec, err) < 0 ||
         add_what_runs(config, option, spec, err) < 0)
         return error_result(err);

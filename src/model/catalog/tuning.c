@@ -257,7 +257,8 @@ int tuning_make_file(const json_t *request, const json_t *config, json_t **ret_f
     struct word id = word_format("cust-%s", word_random_hex(ID_DIGITS).text);
     const json_t *option = NULL;
 
-    if (choose_option(config, json_at(request, "hyperparameters"), &option, err) < 0 ||
+    if ((json_is_object(json_at(config, "target")) &&
+         choose_option(config, json_at(request, "hyperparameters"), &option, err) < 0) ||
         check_trainer(config, option, err) < 0)
         return error_result(err);
 

@@ -38,15 +38,20 @@ static json_t *label_value(const char *name)
     return json_stringn(value.text, length);
 }
 
-void manifest_add_workload_labels(json_t *object, const struct order *order)
+void manifest_add_pairs(json_t *object, const char *group, const struct strv *pairs)
 {
-    for (size_t i = 0; i < order->spec.labels.count; i++) {
-        auto_free char *key = xstrdup(order->spec.labels.items[i]);
+    for (size_t i = 0; i < pairs->count; i++) {
+        auto_free char *key = xstrdup(pairs->items[i]);
         char *value = strchr(key, '=');
 
         *value++ = '\0';
-        manifest_label(object, "labels", key, json_text(value));
+        manifest_label(object, group, key, json_text(value));
     }
+}
+
+void manifest_add_workload_labels(json_t *object, const struct order *order)
+{
+    manifest_add_pairs(object, "labels", &order->spec.labels);
     manifest_label(object, "labels", LABEL_WORKLOAD, json_textf("%" PRId64, order->id));
     manifest_label(object, "labels", "gpuslice/name", label_value(order->spec.name));
     manifest_label(object, "labels", "gpuslice/project", label_value(order->spec.project));

@@ -169,6 +169,7 @@ json_t *manifest_pod(const struct site *site, const struct order *order, size_t 
         rank, where,
         pod,  json_pack("{ss so}", "name", MAIN_CONTAINER, "image", json_text(spec->image))};
 
+    manifest_add_pairs(pod, "annotations", &spec->pod_annotations);
     manifest_add_workload_labels(pod, order);
     manifest_label(pod, "labels", "gpuslice/attempt", json_textf("%" PRId64, order->number));
     manifest_label(pod, "labels", "gpuslice/rank", json_textf("%zu", rank));

@@ -24,6 +24,7 @@ struct draft {
 /* parts.c */
 json_t *manifest_new(const struct site *site, const char *kind, const char *namespace,
                      const char *name, const char *role);
+void manifest_add_pairs(json_t *object, const char *group, const struct strv *pairs);
 void manifest_add_workload_labels(json_t *object, const struct order *order);
 void manifest_label(json_t *object, const char *group, const char *key, json_t *taken);
 
