@@ -11,6 +11,7 @@
 #include "executor/kube/client/tunnel.h"
 #include "executor/kube/digest.h"
 #include "executor/kube/kube.h"
+#include "executor/kube/log_lines.h"
 #include "executor/kube/manifest/manifest.h"
 #include "executor/kube/objects.h"
 #include "supervisor/log_writer.h"
@@ -19,17 +20,11 @@
 
 #define RUNTIME_CLASSES "/apis/node.k8s.io/v1/runtimeclasses"
 
-/* Following one pod's log. The cursor is the time of the latest line, and how much has been stored
- * of the lines with that time. */
+/* Following one pod's log. */
 struct tail {
     struct kube_request *request;
     int cursor_fd;
-    struct cursor {
-        int64_t ns, n_bytes;
-    } cursor;
-    int64_t n_to_skip; /* of those lines; -1 once the stream is past the cursor */
-    int64_t line_ns; /* of the line that is arriving: 0 between lines, -1 for one without a time */
-    struct buf held;
+    struct log_lines lines;
     bool is_last, is_draining, caught_up, failed, done;
     int64_t again_ms, pause_ms, heard_ms;
 };

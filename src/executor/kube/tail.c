@@ -1,99 +1,26 @@
 /* Copying a pod's log into the attempt's own, without a gap or a repeat across broken streams and
- * restarts. The kubelet puts its time before each line. */
+ * restarts. */
 #include "executor/kube/private.h"
 
 #include <fcntl.h>
 #include <unistd.h>
 
-/* Less of a line than this is held back, so that those of different ranks do not mix. */
-#define LONGEST_HELD_BYTES 8192
-
 /* For the rest of the log of a pod that is over. */
 #define DRAIN_PATIENCE_MS 10000
-
-#define NS_PER_MS 1000000
-
-/* Returns the length of the time and the space after it, or 0. */
-static size_t read_time(const char *line, size_t length, int64_t *ret_ns)
-{
-    const char *space = memchr(line, ' ', length < 48 ? length : 48);
-    struct word text = word_format("%.*s", space ? (int)(space - line) : 0, line);
-    const char *fraction = strchr(text.text, '.');
-    int64_t ms = kube_time_ms(text.text);
-
-    if (ms <= 0 || ms > INT64_MAX / NS_PER_MS - 1)
-        return 0;
-    *ret_ns = ms * NS_PER_MS;
-    if (fraction && strspn(fraction + 1, "0123456789") == 9)
-        *ret_ns += strtoll(fraction + 4, NULL, 10);
-    return space + 1 - line;
-}
-
-/* Of a piece of the present line, how much was stored before. */
-static size_t count_repeated(struct tail *tail, size_t length)
-{
-    if (tail->n_to_skip < 0)
-        return 0;
-    if (tail->line_ns < tail->cursor.ns)
-        return length;
-
-    int64_t repeated =
-        tail->line_ns == tail->cursor.ns ? min_i64(tail->n_to_skip, (int64_t)length) : 0;
-
-    tail->n_to_skip -= repeated ? repeated : tail->n_to_skip;
-    if (!tail->n_to_skip)
-        tail->n_to_skip = -1;
-    return repeated;
-}
-
-static void take_piece(struct pod *pod, const char *piece, size_t length, struct buf *out)
-{
-    struct tail *tail = &pod->tail;
-    bool starts_line = !tail->line_ns;
-    size_t head = starts_line ? read_time(piece, length, &tail->line_ns) : 0;
-
-    /* Without a time it is the kubelet's own complaint. */
-    if (starts_line && !head)
-        tail->line_ns = -1;
-
-    size_t repeated = tail->line_ns < 0 ? length - head : count_repeated(tail, length - head),
-           n_new = length - head - repeated;
-
-    if (n_new) {
-        if (starts_line && !repeated && run_size(pod->run) > 1)
-            buf_printf(out, "[rank %zu] ", pod->rank);
-        buf_add(out, piece + head + repeated, n_new);
-        tail->cursor = (struct cursor){
-            tail->line_ns,
-            (tail->line_ns == tail->cursor.ns ? tail->cursor.n_bytes : 0) + (int64_t)n_new};
-    }
-    if (piece[length - 1] == '\n')
-        tail->line_ns = 0;
-}
 
 static void save_cursor(struct tail *tail)
 {
     /* On a full disk, a restart repeats some lines. */
-    if (pwrite(tail->cursor_fd, &tail->cursor, sizeof(tail->cursor), 0) < 0)
+    if (pwrite(tail->cursor_fd, &tail->lines.cursor, sizeof(tail->lines.cursor), 0) < 0)
         return;
 }
 
 static void take_held(struct pod *pod, bool all)
 {
-    struct buf *held = &pod->tail.held;
+    struct word rank = word_format("[rank %zu] ", pod->rank);
     auto_buf struct buf out = {0};
-    size_t used = 0;
 
-    while (used < held->length) {
-        const char *start = held->data + used, *newline = memchr(start, '\n', held->length - used);
-        size_t length = newline ? (size_t)(newline + 1 - start) : held->length - used;
-
-        if (!newline && !all && length < LONGEST_HELD_BYTES)
-            break;
-        take_piece(pod, start, length, &out);
-        used += length;
-    }
-    buf_drop(held, used);
+    log_lines_take(&pod->tail.lines, all, run_size(pod->run) > 1 ? rank.text : "", &out);
     if (!out.length)
         return;
     pod->tail.heard_ms = clock_steady_ms();
@@ -106,7 +33,7 @@ static void on_data(void *context, struct buf *received)
 {
     struct pod *pod = context;
 
-    buf_add(&pod->tail.held, received->data, received->length);
+    buf_add(&pod->tail.lines.held, received->data, received->length);
     buf_drop(received, received->length);
     take_held(pod, false);
 }
@@ -119,7 +46,7 @@ static void on_end(void *context, const struct kube_answer *answer)
 
     if (whole && tail->is_last)
         take_held(pod, true);
-    buf_clear(&tail->held);
+    buf_clear(&tail->lines.held);
     tail->caught_up = whole;
     tail->done =
         tail->is_last && (whole || answer->status == KUBE_NOT_FOUND || answer->status == 403);
@@ -141,8 +68,9 @@ static void open_cursor(struct pod *pod)
         return;
     tail->cursor_fd = openat(pod->run->folder_fd, word_format("cursor.%zu", pod->rank).text,
                              O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (pread(tail->cursor_fd, &tail->cursor, sizeof(tail->cursor), 0) != sizeof(tail->cursor))
-        tail->cursor = (struct cursor){0};
+    if (pread(tail->cursor_fd, &tail->lines.cursor, sizeof(tail->lines.cursor), 0) !=
+        sizeof(tail->lines.cursor))
+        tail->lines.cursor = (struct cursor){0};
 }
 
 static void ask(struct pod *pod, bool follow)
@@ -154,11 +82,10 @@ static void ask(struct pod *pod, bool follow)
     open_cursor(pod);
     if (follow)
         kube_add_parameter(&path, "follow", "true");
-    if (tail->cursor.ns)
+    if (tail->lines.cursor.ns)
         kube_add_parameter(&path, "sinceTime",
-                           clock_format(tail->cursor.ns / NS_PER_MS / 1000 * 1000).text);
-    tail->n_to_skip = tail->cursor.ns ? tail->cursor.n_bytes : -1;
-    tail->line_ns = 0;
+                           clock_format(tail->lines.cursor.ns / NS_PER_MS / 1000 * 1000).text);
+    log_lines_restart(&tail->lines);
     tail->is_last = pod->is_over;
     kube_send(
         &pod->run->kube->client, &tail->request,
@@ -185,7 +112,7 @@ static bool drain(struct pod *pod)
      * log of a pod that is being deleted may be gone by the next request. */
     if (tail->request ? !tail->is_last && object_is_alive(pod->object)
                       : !tail->failed || kube_is_due(kube, tail->again_ms)) {
-        buf_clear(&tail->held);
+        buf_clear(&tail->lines.held);
         ask(pod, false);
     }
     return false;
@@ -211,13 +138,13 @@ bool tail_follow(struct pod *pod)
 void tail_skip_to_now(struct pod *pod)
 {
     open_cursor(pod);
-    pod->tail.cursor = (struct cursor){(clock_wall_ms() + 1) * NS_PER_MS};
+    pod->tail.lines.cursor = (struct cursor){(clock_wall_ms() + 1) * NS_PER_MS};
     save_cursor(&pod->tail);
 }
 
 void tail_close(struct tail *tail)
 {
     kube_cancel(&tail->request);
-    buf_clear(&tail->held);
+    buf_clear(&tail->lines.held);
     fd_close(&tail->cursor_fd);
 }

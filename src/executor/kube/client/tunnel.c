@@ -2,13 +2,11 @@
 
 #include "base/http_reply.h"
 #include "executor/kube/client/exchange.h"
+#include "executor/kube/client/websocket.h"
 #include "model/quantity.h"
-
-#include <sys/random.h>
 
 #define PROTOCOL_WITH_CLOSE "v5.channel.k8s.io"
 #define CHANNEL_CLOSE 255
-#define MAX_FRAME_BYTES (16 * MIB)
 #define ROOM_BYTES (256UL * 1024)
 #define READ_BYTES 65536
 #define READS_IN_A_TURN 16
@@ -16,18 +14,6 @@
 
 /* Proxies drop a connection that is silent for a minute. */
 #define PING_MS 20000
-
-enum {
-    OP_CONTINUE = 0,
-    OP_BINARY = 2,
-    OP_CLOSE = 8,
-    OP_PING = 9,
-    OP_PONG = 10,
-    BIT_FINAL = 0x80,
-    BIT_MASKED = 0x80,
-    LENGTH_16 = 126,
-    LENGTH_64 = 127
-};
 
 struct tunnel {
     struct kube_client *client;
@@ -38,7 +24,7 @@ struct tunnel {
     struct buf in, out, status;
     size_t n_stalled; /* TLS wants a send that did not go through repeated as it was */
     bool is_open, paused, can_close_input;
-    int channel; /* of the message that is arriving, or -1 before its first byte */
+    int channel; /* of the message that is arriving */
     char *end;   /* why it is over */
 };
 
@@ -49,73 +35,40 @@ static void end_with(struct tunnel *self, const char *why)
     event_active(self->timer, EV_TIMEOUT, 0);
 }
 
-static void add_frame(struct tunnel *self, int operation, int channel, const void *bytes,
-                      size_t length)
+static void add_frame(struct tunnel *self, enum websocket_operation operation, int channel,
+                      const void *bytes, size_t length)
 {
-    size_t total = length + (channel >= 0), n_extra = total < LENGTH_16     ? 0
-                                                      : total <= UINT16_MAX ? 2
-                                                                            : 8;
-    uint8_t head[14] = {BIT_FINAL | operation, BIT_MASKED | (n_extra == 0   ? total
-                                                             : n_extra == 2 ? LENGTH_16
-                                                                            : LENGTH_64)};
-    uint8_t *mask = head + 2 + n_extra;
-
-    for (size_t i = 0; i < n_extra; i++)
-        head[2 + i] = total >> 8 * (n_extra - 1 - i);
-    if (getrandom(mask, 4, 0) != 4)
-        abort();
-    buf_add(&self->out, head, 6 + n_extra);
-    buf_add(&self->out, &(uint8_t){channel}, channel >= 0);
-    buf_add(&self->out, bytes, length);
-
-    uint8_t *payload = (uint8_t *)self->out.data + self->out.length - total;
-
-    for (size_t i = 0; i < total; i++)
-        payload[i] ^= mask[i % 4];
+    websocket_add(&self->out, (struct websocket_frame){operation, channel, bytes, length});
     event_add(self->writable, NULL);
 }
 
-static void take_frame(struct tunnel *self, int operation, const char *bytes, size_t length)
+static void take_frame(struct tunnel *self, struct websocket_frame frame)
 {
-    if (operation == OP_CLOSE)
+    if (frame.operation == WEBSOCKET_CLOSE)
         end_with(self, "the connection was closed");
-    if (operation == OP_PING)
-        add_frame(self, OP_PONG, -1, bytes, length);
-    if (operation >= OP_CLOSE)
-        return;
-    if (operation != OP_CONTINUE)
-        self->channel = -1;
-    if (self->channel < 0 && length) {
-        self->channel = (uint8_t)*bytes++;
-        length--;
-    }
-    if (self->channel == TUNNEL_STATUS && self->status.length < MIB)
-        buf_add(&self->status, bytes, length);
-    else if (length && (self->channel == TUNNEL_STDOUT || self->channel == TUNNEL_STDERR))
-        self->hooks.data(self->hooks.context, self->channel, bytes, length);
+    else if (frame.operation == WEBSOCKET_PING)
+        add_frame(self, WEBSOCKET_PONG, WEBSOCKET_NO_CHANNEL, frame.data, frame.length);
+    else if (frame.channel == TUNNEL_STATUS && self->status.length < MIB)
+        buf_add(&self->status, frame.data, frame.length);
+    else if (frame.length && (frame.channel == TUNNEL_STDOUT || frame.channel == TUNNEL_STDERR))
+        self->hooks.data(self->hooks.context, frame.channel, frame.data, frame.length);
 }
 
 static void take_frames(struct tunnel *self)
 {
     size_t used = 0;
 
-    while (!self->end && self->in.length - used >= 2) {
-        const uint8_t *head = (const uint8_t *)self->in.data + used;
-        size_t available = self->in.length - used - 2, n_extra = head[1] == LENGTH_16   ? 2
-                                                                 : head[1] == LENGTH_64 ? 8
-                                                                                        : 0;
-        uint64_t length = n_extra ? 0 : head[1];
+    while (!self->end) {
+        struct websocket_frame frame;
+        int size = websocket_read(buf_text(&self->in) + used, self->in.length - used,
+                                  &self->channel, &frame);
 
-        if (available < n_extra)
-            break;
-        for (size_t i = 0; i < n_extra; i++)
-            length = length << 8 | head[2 + i];
-        if (length > MAX_FRAME_BYTES || (head[1] & BIT_MASKED))
+        if (size < 0)
             end_with(self, "what came back is no WebSocket");
-        if (self->end || available - n_extra < length)
+        if (size <= 0)
             break;
-        take_frame(self, head[0] & 0xf, (const char *)head + 2 + n_extra, length);
-        used += 2 + n_extra + length;
+        take_frame(self, frame);
+        used += size;
     }
     buf_drop(&self->in, used);
 }
@@ -255,7 +208,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     } else if (!self->is_open) {
         end_with(self, "the API server did not answer");
     } else {
-        add_frame(self, OP_PING, -1, "", 0);
+        add_frame(self, WEBSOCKET_PING, WEBSOCKET_NO_CHANNEL, "", 0);
         timer_set_ms(self->timer, PING_MS);
     }
 }
@@ -332,13 +285,13 @@ bool tunnel_has_room(const struct tunnel *self)
 
 void tunnel_send(struct tunnel *self, enum tunnel_channel channel, const void *bytes, size_t length)
 {
-    add_frame(self, OP_BINARY, channel, bytes, length);
+    add_frame(self, WEBSOCKET_BINARY, channel, bytes, length);
 }
 
 bool tunnel_end_input(struct tunnel *self)
 {
     if (self->can_close_input)
-        add_frame(self, OP_BINARY, CHANNEL_CLOSE, &(uint8_t){TUNNEL_STDIN}, 1);
+        add_frame(self, WEBSOCKET_BINARY, CHANNEL_CLOSE, &(uint8_t){TUNNEL_STDIN}, 1);
     return self->can_close_input;
 }
 
