@@ -44,16 +44,22 @@ json_t *gpu_to_json(const struct gpu *gpu)
     return document;
 }
 
+/* Sums and percentages of these cannot overflow, whatever was reported. */
+static int64_t mib_at(const json_t *document, const char *key)
+{
+    return max_i64(UNSET, min_i64(json_int_at(document, key), INT32_MAX));
+}
+
 struct gpu gpu_from_json(const json_t *document)
 {
     struct gpu gpu = {.index = (int)json_int_at(document, "index"),
                       .minor = (int)json_int_at(document, "minor"),
-                      .total_mib = json_int_at(document, "total_mib"),
-                      .reserved_mib = json_int_at(document, "reserved_mib"),
-                      .used_mib = json_int_at(document, "used_mib"),
+                      .total_mib = mib_at(document, "total_mib"),
+                      .reserved_mib = mib_at(document, "reserved_mib"),
+                      .used_mib = mib_at(document, "used_mib"),
                       .utilization = json_int_at(document, "utilization"),
-                      .lent_mib = json_int_at(document, "lent_mib"),
-                      .foreign_mib = max_i64(0, json_int_at(document, "foreign_mib")),
+                      .lent_mib = mib_at(document, "lent_mib"),
+                      .foreign_mib = max_i64(0, mib_at(document, "foreign_mib")),
                       .n_foreign_compute =
                           (int)max_i64(0, json_int_at(document, "foreign_compute")),
                       .foreign_processes = json_incref(json_at(document, "foreign_processes")),

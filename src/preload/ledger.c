@@ -123,6 +123,14 @@ static void pin_lock(int fd)
         munmap(pin, 1);
 }
 
+static void count_slot(int slot)
+{
+    uint32_t count = LOAD(ledger_mapping->n_slots);
+
+    while (count <= (uint32_t)slot && !SWAP_IF(ledger_mapping->n_slots, &count, slot + 1))
+        ;
+}
+
 static int take_slot(void)
 {
     int fd = ledger_file_reopen();
@@ -139,10 +147,7 @@ static int take_slot(void)
     pin_lock(fd);
     STORE(ledger_mapping->pids[slot], getpid());
 
-    uint32_t count = LOAD(ledger_mapping->n_slots);
-
-    while (count <= (uint32_t)slot && !SWAP_IF(ledger_mapping->n_slots, &count, slot + 1))
-        ;
+    count_slot(slot);
     own_slot_fd = fd;
     own_slot = slot;
     return 0;
@@ -307,6 +312,8 @@ static __attribute__((noinline)) bool persist(int gpu, uint64_t bytes, uint64_t 
          verdict = publish(gpu, own_slot, bytes, held_bytes)) {
         if (verdict == OVERTAKEN) {
             ledger_subtract(gpu, bytes);
+            /* If the count of slots was overwritten, the claim could seem to fit for ever. */
+            count_slot(own_slot);
         } else if (swept) {
             return false;
         } else {

@@ -141,11 +141,9 @@ static const json_t *find_blocker(const json_t *status)
 static int64_t deletion_ms(const json_t *object)
 {
     int64_t due_ms = kube_time_ms(json_text_at(object, "metadata.deletionTimestamp"));
+    int64_t grace_s = max_i64(0, json_int_at(object, "metadata.deletionGracePeriodSeconds"));
 
-    return due_ms < 0
-               ? UNSET
-               : due_ms -
-                     1000 * max_i64(0, json_int_at(object, "metadata.deletionGracePeriodSeconds"));
+    return due_ms < 0 ? UNSET : due_ms - 1000 * min_i64(grace_s, due_ms / 1000);
 }
 
 json_t *digest_resources(const json_t *resources)
