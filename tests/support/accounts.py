@@ -71,6 +71,7 @@ class User(Gpuslice):
         self.account = pwd.getpwnam(name)
         self.folder = Path(self.account.pw_dir)
         self.env = {"PATH": SYSTEM_PATH, "HOME": str(self.folder), "GPUSLICE_HOME": str(home)}
+        self.env |= {k: v for k, v in os.environ.items() if k.endswith("SAN_OPTIONS")}
 
     def start(self, *arguments, **options):
         uid, gid = self.account.pw_uid, self.account.pw_gid
