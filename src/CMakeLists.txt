@@ -77,6 +77,11 @@ if(GPUSLICE_SANITIZE)
   target_compile_options(gpuslice_base PUBLIC ${sanitizers})
   target_link_options(gpuslice_base PUBLIC ${sanitizers})
 endif()
+if(GPUSLICE_FUZZ)
+  # Unlike gcc, clang would stop at `items + count` of an empty list, which is NULL + 0.
+  target_compile_options(gpuslice_base PUBLIC -fsanitize=fuzzer-no-link
+                         -fno-sanitize=pointer-overflow)
+endif()
 
 add_executable(gpuslice main/listener.c main/main.c main/old_glibc.c main/server.c)
 target_link_libraries(gpuslice PRIVATE gpuslice_api gpuslice_cli)

@@ -146,7 +146,6 @@ static int take_slot(void)
     }
     pin_lock(fd);
     STORE(ledger_mapping->pids[slot], getpid());
-
     count_slot(slot);
     own_slot_fd = fd;
     own_slot = slot;
