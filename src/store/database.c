@@ -218,9 +218,8 @@ int store_open(int dir_fd, const char *folder, const char *name, struct store **
 {
     struct store *store = NULL;
 
-    if (database_open(dir_fd, folder, name, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, &store,
-                      err) < 0 ||
-        prepare_file(store, err) < 0) {
+    database_open(dir_fd, folder, name, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, &store, err);
+    if (!store || prepare_file(store, err) < 0) {
         store_close(store);
         return error_result(err);
     }

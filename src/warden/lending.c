@@ -188,6 +188,23 @@ static int64_t room_without_loans(const struct book *book)
     return room - card->strangers_mib;
 }
 
+/* Once its supervisor has died, a borrower's processes pass for strangers until they are ended. */
+static bool has_orphaned_borrower(const struct book *book)
+{
+    const struct card *card = book->card;
+
+    for (size_t i = 0; i < book->count && !card->pids_unknown; i++) {
+        const struct stake *stake = stake_in(book, i);
+        bool seen = false;
+
+        for (size_t j = 0; j < card->n_users; j++)
+            seen |= card->users[j].job_id == stake->job->id;
+        if (!seen && stake->counted_mib > stake->account.request)
+            return true;
+    }
+    return false;
+}
+
 static void recall(struct warden *warden, const struct book *book, int64_t wanted)
 {
     auto_free bool *asked = xcalloc(book->count, sizeof(*asked));
@@ -265,8 +282,9 @@ static bool serve_owner(const struct warden *warden, const struct book *book, st
 
         *promised += mib_needed(caller);
         answer(caller, worth_trying ? WARDEN_TRY_AGAIN : WARDEN_NO);
-    } else if (now > book->card->lent_until_ms + LOAN_AFTERMATH_MS ||
-               refused > room_without_loans(book)) {
+    } else if ((now > book->card->lent_until_ms + LOAN_AFTERMATH_MS ||
+                refused > room_without_loans(book)) &&
+               !has_orphaned_borrower(book)) {
         /* Loans are not what stands in its way, so nobody is made to suffer for it. */
         answer(caller, WARDEN_NO);
     } else if (now >= caller->deadline_ms) {

@@ -46,7 +46,8 @@ def players(role):
         with contextlib.suppress(psutil.NoSuchProcess):
             words = process.cmdline()[1:]
             # Between fork and exec, a child looks like its parent.
-            if " ".join(words).startswith(ROLES[role]) and process.parent().cmdline()[1:] != words:
+            plays = " ".join(words).startswith(ROLES[role])
+            if plays and (process.parent() or psutil.Process(1)).cmdline()[1:] != words:
                 yield process
 
 

@@ -6,8 +6,8 @@ import os
 import psutil
 
 from faults import audit
-from support import eventually, need
-from support.limits import Cgroup, need_cgroups, supervisor_of
+from support import GIB, eventually, need
+from support.limits import Cgroup, need_cgroups, supervisor_of, wakings
 from support.server import is_alive, kill, until
 from support.sim import set_faults
 
@@ -85,3 +85,27 @@ def test_a_server_in_another_pid_namespace_leaves_an_empty_cgroup_alone(gs, tmp_
         assert cgroup.exists()
     finally:
         supervisor.resume()
+
+
+def test_an_owner_waits_for_what_a_lost_borrower_still_holds(gs):
+    flags = "--gpu-portion-request", "0.25", "--gpu-portion-limit", "1"
+    borrower = gs.cuda_job("borrower", *flags)
+    owner = gs.cuda_job("owner", "--gpu", "0.5")
+    borrower.use()
+    owner.use()
+    assert isinstance(borrower.alloc(30 * GIB), int)
+    borrower.send("__import__('time').sleep(1000)")
+    gs("server", "set", "loan-wait", "1m")
+    # So that it is not cleared at once.
+    spare = psutil.Process(gs.child_pid("gpuslice-spare"))
+    spare.suspend()
+    try:
+        kill(supervisor_of(gs.show("borrower")).pid)
+        eventually(lambda: gs.gpu()["foreign_processes"])
+        warden = psutil.Process(gs.warden_pid())
+        before = wakings(warden)
+        owner.send(f"alloc({15 * GIB})")
+        eventually(lambda: wakings(warden) > before + 5)
+    finally:
+        spare.resume()
+    assert isinstance(owner.receive(), int)

@@ -6,14 +6,15 @@
 #include <unistd.h>
 
 #define BLOCK_BYTES 512
+#define NAME_BYTES 100
 #define LARGEST_SIZE 077777777777LL
 #define LARGEST_ID 07777777
 
 /* ustar */
 struct header {
-    char name[100], mode[8], uid[8], gid[8], size[12], mtime[12], checksum[8];
+    char name[NAME_BYTES], mode[8], uid[8], gid[8], size[12], mtime[12], checksum[8];
     char type;
-    char target[100], magic[6], version[2];
+    char target[NAME_BYTES], magic[6], version[2];
     char unused[247];
 };
 
@@ -83,11 +84,10 @@ static void add_headers(struct tar *tar, const char *path, const struct stat *in
                         const char *target)
 {
     auto_buf struct buf records = {0};
-    const struct header room = {0};
 
-    if (strlen(path) > sizeof(room.name))
+    if (strlen(path) > NAME_BYTES)
         add_record(&records, "path", path);
-    if (target && strlen(target) > sizeof(room.target))
+    if (target && strlen(target) > NAME_BYTES)
         add_record(&records, "linkpath", target);
     if (size > LARGEST_SIZE)
         add_record(&records, "size", word_format("%jd", (intmax_t)size).text);
