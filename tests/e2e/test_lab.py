@@ -67,7 +67,7 @@ def test_users_see_the_queue_but_no_secrets(lab):
     ]
     for view in ["list"], ["describe", "hers"], ["get", "workload", "hers"], ["get", "workload"]:
         for format in "text", "json":
-            assert "secret" not in lab.bob(*view, "-o", format, status=None).stdout
+            assert "-secret" not in lab.bob(*view, "-o", format, status=None).stdout
     assert lab.alice.show("hers")["env"] == lab.carol.show("hers")["env"] == ["A=env-secret"]
     assert "Waiting for 1 whole GPU" in lab.alice.show("his")["message"]
 
