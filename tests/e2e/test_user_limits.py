@@ -16,6 +16,7 @@ JOB = {"command": FOREVER}
 def served(gs, tmp_path):
     with contextlib.closing(Listening(gs, tmp_path)) as listening:
         yield listening
+        gs("cancel", "*/*", status=None)  # a plain * means only the caller's
 
 
 def test_a_user_who_asks_too_often_waits_and_others_do_not(gs, served):
