@@ -8,6 +8,8 @@ import pytest
 from support import eventually
 from support.cluster import BUSYBOX, CONTROL_ADDRESS
 
+pytestmark = pytest.mark.slow
+
 PLAIN = {"runtimeClassName": None}
 LIST_CARDS = """python -c '
 import pynvml as nvml

@@ -212,7 +212,7 @@ def test_the_image_has_the_dashboard_and_the_sdk_and_is_not_root(user):
     assert user("run", *SMALL, "--", "python", "-c", line).stdout == "65532\n"
 
 
-@pytest.mark.skipif(not os.environ.get("GPUSLICE_SLOW"), reason="opt-in: GPUSLICE_SLOW")
+@pytest.mark.slow
 @pytest.mark.timeout(1200)
 def test_the_server_outlives_its_first_token(release, cluster, user):
     """No token may last under ten minutes, and the API server allows one more."""
@@ -234,7 +234,7 @@ def test_the_server_outlives_its_first_token(release, cluster, user):
     assert "Unauthorized" not in release.logs("server")
 
 
-@pytest.mark.skipif(not os.environ.get("GPUSLICE_SLOW"), reason="opt-in: GPUSLICE_SLOW")
+@pytest.mark.slow
 def test_a_new_install_takes_up_the_store_and_an_existing_secret(release, user, tmp_path):
     user.submit("survivor", *SMALL)
     running(user, "survivor")

@@ -7,7 +7,7 @@ from support.limits import doctor_says
 from support.vm import GuestGpuslice
 
 MANAGER = "busybox"
-pytestmark = [pytest.mark.xdist_group("layouts"), pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("layouts"), pytest.mark.timeout(900)]
 
 TOP = "/sys/fs/cgroup"
 

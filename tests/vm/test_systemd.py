@@ -8,7 +8,7 @@ from support import MIB
 from support.vm import GuestGpuslice, patiently
 
 MANAGER = "systemd"
-pytestmark = [pytest.mark.xdist_group(MANAGER), pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group(MANAGER), pytest.mark.timeout(900)]
 
 LIMITS = ["--memory", "32Mi", "--memory-limit", "32Mi", "--cpu", "0.5", "--cpu-limit", "0.5"]
 PERSONAL = "export GPUSLICE_HOME=~/state;"
