@@ -20,7 +20,10 @@ static void print_and_read(const struct item *document)
 
     auto_json json_t *again = item_to_typed_json(documents.list->entries[0].value);
 
-    require_same_json(value, again);
+    /* As text, since a real is printed with 15 digits. */
+    auto_free char *before = json_compact(value), *after = json_compact(again);
+
+    require(text_equal(before, after));
 }
 
 void fuzz_one(const struct buf *input)

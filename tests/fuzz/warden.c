@@ -213,7 +213,9 @@ static bool serve(void)
     TAILQ_FOREACH(job, &world.warden.jobs, link) {
         const struct account *account = &job->stakes[0].account;
 
-        require(account->loan >= 0 && account->request + account->loan <= account->limit);
+        require(account->loan >= 0);
+        /* During a recall it is what the job may keep, and a job can hold more than its limit. */
+        require(account->recalled || account->request + account->loan <= account->limit);
     }
     return waiting;
 }
