@@ -1,5 +1,6 @@
 """What people do in the dashboard, checked by what the command line then says."""
 
+import contextlib
 import csv
 import io
 import re
@@ -11,7 +12,7 @@ from playwright.sync_api import expect
 
 from support import GIB, ROOT, eventually
 from support.browser import button, card, choose, field, fill, flaws, go, link, row, sign_in_link
-from support.server import until
+from support.server import Gpuslice, until
 
 pytestmark = pytest.mark.xdist_group("dashboard-paths")
 
@@ -272,3 +273,13 @@ def test_signing_out_and_in_keeps_the_address_and_the_theme(gs, page):
     for token in gs.json("token", "list"):
         gs("token", "delete", token["id"])
     eventually(lambda: go(page, "/nodes") or page.get_by_role("heading", name="Sign in").count())
+
+
+def test_a_chart_sets_one_cards_use_against_one_cards_request(visit, tmp_path):
+    with contextlib.closing(Gpuslice(tmp_path / "two", "A100:2")) as gs:
+        gs.submit("pair", "--gpu", "8Gi", "--gpu-devices-request", "2")
+        with visit(gs) as page:
+            page.goto("/workloads/pair")
+            expect(page.get_by_text("GPU memory, on the fullest card")).to_be_visible()
+            bound = re.compile(r"Request and limit\W*8\sGiB")
+            expect(page.locator(".charts")).to_contain_text(bound)

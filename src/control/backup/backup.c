@@ -97,7 +97,8 @@ static struct strv list_folder(int fd)
     return names;
 }
 
-/* A local attempt's record stays out: it names processes, which a restored server would end. */
+/* A local attempt's record stays out: it names processes, which a restored server would end. A
+ * pod's is needed, and so is how far its log has been copied. */
 static int add_attempt(void *context, int64_t id, size_t attempt, struct error *err)
 {
     struct backup *self = context;
@@ -110,8 +111,7 @@ static int add_attempt(void *context, int64_t id, size_t attempt, struct error *
     for (size_t i = 0; i < names.count && result == 0; i++) {
         auto_free char *path = xasprintf("%s/%s", folder.text, names.items[i]);
 
-        if (text_after(names.items[i], log.text) ||
-            (self->home.on_cluster && text_equal(names.items[i], ATTEMPT_RECORD)))
+        if (text_after(names.items[i], log.text) || self->home.on_cluster)
             result = add_own(self, path, NULL, err);
     }
     return result;

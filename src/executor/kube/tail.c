@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 /* For the rest of the log of a pod that is over. */
-#define DRAIN_PATIENCE_MS 10000
+#define DRAIN_PATIENCE_MS 30000
 
 static void save_cursor(struct tail *tail)
 {

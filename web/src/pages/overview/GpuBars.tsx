@@ -70,7 +70,9 @@ export function GpuBars({ nodes }: { nodes: OverviewNode[] }) {
       {shown.map(({ name, cpu, memory, gpus }) => (
         <div key={name} class="node">
           <div class="row between">
-            <h3>{name}</h3>
+            <h3>
+              {name} {name.includes("#") && <Badge>Autoscaled</Badge>}
+            </h3>
             <span class="muted small">
               {number(cpu.booked_millis / 1000, 1)} of {number(cpu.total_millis / 1000, 1)} cores and{" "}
               {bytesOf(memory.booked_bytes, memory.total_bytes)} booked

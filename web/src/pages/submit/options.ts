@@ -2,7 +2,7 @@
 import type { FieldSpec } from "../../lib/fields";
 
 export const BASICS: FieldSpec[] = [
-  { name: "image", flag: "--image", label: "Image", hint: "Without one, it runs on the host" },
+  { name: "image", flag: "--image", label: "Image", hint: "Without one, the default image or else the host" },
   {
     name: "working_dir",
     flag: "--working-dir",

@@ -1,6 +1,6 @@
 import { useLive } from "../../api/live";
 import type { UsagePoint, Workload } from "../../api/types";
-import { bytes, MIB, number, percent, sum } from "../../lib/format";
+import { bytes, MIB, number, percent } from "../../lib/format";
 import { ordinal, useQuery } from "../../lib/router";
 import { isFinished, workloadRoute } from "../../lib/workloads";
 import { Chart, type Series } from "../../ui/Chart";
@@ -25,8 +25,10 @@ function UseCharts({
   attempt: number;
   points: UsagePoint[];
 }) {
-  const members = workload.attempts.find(({ number }) => number === attempt)?.members ?? [];
-  const gpus = members.flatMap((member) => member.gpus);
+  // What is measured is the first node, and of that the fullest GPU.
+  const first = workload.attempts.find(({ number }) => number === attempt)?.members[0];
+  const gpus = first?.gpus ?? [];
+  const where = (workload.nodes ?? 1) > 1 ? " of rank 0" : "";
   const { cpu, memory } = workload.resources;
   const x = points.map((point) => Date.parse(point.at) / 1000);
   const bound = (label: string, colour: string, value: number): Series => ({
@@ -42,27 +44,20 @@ function UseCharts({
   ];
   const gpuMemory = against(
     "gpu_memory_bytes",
-    sum(gpus, (gpu) => gpu.request_mib) * MIB,
-    sum(gpus, (gpu) => gpu.limit_mib) * MIB,
+    (gpus[0]?.request_mib ?? 0) * MIB,
+    (gpus[0]?.limit_mib ?? 0) * MIB,
   );
-  const cores = against(
-    "cpu_millis",
-    sum(members, (member) => member.cpu_millis),
-    (cpu?.limit_millis ?? 0) * members.length,
-  );
-  const host = against(
-    "memory_bytes",
-    sum(members, (member) => member.memory_bytes),
-    (memory?.limit_bytes ?? 0) * members.length,
-  );
+  const gpuTitle = `GPU memory${where}${gpus.length > 1 ? ", on the fullest card" : ""}`;
+  const cores = against("cpu_millis", first?.cpu_millis, cpu?.limit_millis ?? 0);
+  const host = against("memory_bytes", first?.memory_bytes, memory?.limit_bytes ?? 0);
   return (
     <div class="charts">
-      {gpus.length > 0 && <Chart binary title="GPU memory" x={x} series={gpuMemory} format={bytes} />}
+      {gpus.length > 0 && <Chart binary title={gpuTitle} x={x} series={gpuMemory} format={bytes} />}
       {points.some((point) => point.gpu_utilization != null) && (
         <Chart title="GPU compute" x={x} series={against("gpu_utilization")} format={percent} top={100} />
       )}
-      <Chart title="CPU cores" x={x} series={cores} format={(millis) => number(millis / 1000)} />
-      <Chart binary title="Memory" x={x} series={host} format={bytes} />
+      <Chart title={`CPU cores${where}`} x={x} series={cores} format={(millis) => number(millis / 1000)} />
+      <Chart binary title={`Memory${where}`} x={x} series={host} format={bytes} />
     </div>
   );
 }
