@@ -74,11 +74,8 @@ json_t *json_textf(const char *format, ...)
     return json_text(text);
 }
 
-json_t *json_bytes(const char *bytes)
+json_t *json_base64(const char *bytes)
 {
-    if (!bytes || text_is_utf8(bytes))
-        return json_text(bytes);
-
     auto_buf struct buf encoded = {0};
     unsigned bits = 0, held = 0;
 
@@ -90,7 +87,13 @@ json_t *json_bytes(const char *bytes)
     if (held)
         buf_add(&encoded, &base64_digits[bits << (6 - held) & 63], 1);
     buf_add(&encoded, "==", -encoded.length % 4);
-    return json_pack("{ss}", "base64", buf_text(&encoded));
+    return json_string(buf_text(&encoded));
+}
+
+json_t *json_bytes(const char *bytes)
+{
+    return !bytes || text_is_utf8(bytes) ? json_text(bytes)
+                                         : json_pack("{so}", "base64", json_base64(bytes));
 }
 
 char *json_to_bytes(const json_t *value)
@@ -150,8 +153,15 @@ json_t *json_optional(int64_t number)
 
 json_t *json_at(const json_t *object, const char *path)
 {
-    for (const char *dot; (dot = strchr(path, '.')); path = dot + 1)
-        object = json_object_get(object, word_format("%.*s", (int)(dot - path), path).text);
+    struct word key;
+
+    for (const char *dot; object && (dot = strchr(path, '.')); path = dot + 1) {
+        size_t length = min_i64(dot - path, sizeof(key.text) - 1);
+
+        memcpy(key.text, path, length);
+        key.text[length] = '\0';
+        object = json_object_get(object, key.text);
+    }
     return json_object_get(object, path);
 }
 

@@ -28,6 +28,8 @@ NEVER_NULL char *json_compact(const json_t *value);
 json_t *json_text(const char *text);
 json_t *json_textf(const char *format, ...) PRINTF_LIKE(1, 2);
 
+json_t *json_base64(const char *bytes);
+
 /* Bytes for programs, such as arguments and paths: a string if they are UTF-8, and otherwise
  * {"base64": "..."}. json_to_bytes returns NULL for any other value. */
 json_t *json_bytes(const char *bytes);

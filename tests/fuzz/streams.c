@@ -97,7 +97,8 @@ static void read_pod_log(const struct buf *input, bool in_pieces, struct buf *ou
     for (size_t at = 0, length; at < input->length; at += length) {
         length = next_piece(input, at, in_pieces);
         buf_add(&lines.held, input->data + at, length);
-        log_lines_take(&lines, at + length == input->length, "> ", out);
+        while (log_lines_take(&lines, at + length == input->length, "> ", out))
+            continue;
     }
     require(!lines.held.length && out->length <= input->length);
     buf_clear(&lines.held);
@@ -116,13 +117,15 @@ static void resume_pod_log(const struct buf *input)
 
         buf_add(&probe.held, input->data + at, 1);
         if (input->data[at] == '\n' || at + 1 == input->length)
-            log_lines_take(&probe, true, "> ", &unbroken);
+            while (log_lines_take(&probe, true, "> ", &unbroken))
+                continue;
         in_order &= probe.cursor.ns >= before_ns;
     }
     for (int pass = 0; pass < 2; pass++) {
         log_lines_restart(&lines);
         buf_add(&lines.held, input->data, pass ? input->length : fuzz_piece(input, input->length));
-        log_lines_take(&lines, pass, "> ", &resumed);
+        while (log_lines_take(&lines, pass, "> ", &resumed))
+            continue;
         buf_clear(&lines.held);
     }
     require(!in_order || are_same(&unbroken, &resumed));

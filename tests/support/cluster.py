@@ -77,6 +77,25 @@ class Cluster:
     def kubeconfig_with_certificate(self, user, group="system:masters"):
         return Path(self.lab("user", user, group))
 
+    @contextlib.contextmanager
+    def account(self, namespace):
+        """Makes its default account an admin. Each call of what it yields gives a new token, and
+        revokes the one before."""
+        place = "--namespace", namespace
+
+        def token():
+            self.kubectl("delete", "secret/anchor", "--ignore-not-found", *place)
+            self.kubectl("create", "secret", "generic", "anchor", *place)
+            bound = "--bound-object-kind=Secret", "--bound-object-name=anchor"
+            return self.kubectl("create", "token", "default", *bound, *place)
+
+        grant = "--clusterrole=cluster-admin", f"--serviceaccount={namespace}:default"
+        self.kubectl("create", "clusterrolebinding", namespace, *grant)
+        try:
+            yield token
+        finally:
+            self.kubectl("delete", "clusterrolebinding", namespace)
+
     def sim_dir(self, node):
         """For support.sim.set_faults."""
         return self.folder / "cluster" / node / "gpus"

@@ -1,10 +1,12 @@
 #include "executor/kube/log_lines.h"
 
+#include "base/frame.h"
 #include "base/text.h"
 #include "executor/kube/client/values.h"
 
 /* Less of a line than this is held back, so that those of different ranks do not mix. */
 #define LONGEST_HELD_BYTES 8192
+#define LONGEST_PIECE_BYTES (FRAME_CHUNK / 4)
 
 /* Returns the length of the time and the space after it, or 0. */
 static size_t read_time(const char *line, size_t length, int64_t *ret_ns)
@@ -25,13 +27,16 @@ static size_t read_time(const char *line, size_t length, int64_t *ret_ns)
 /* Of a piece of the present line, how much was stored before. */
 static size_t count_repeated(struct log_lines *self, size_t length)
 {
+    bool before_cursor = self->n_to_skip == self->cursor.n_bytes;
+
     if (self->n_to_skip < 0)
         return 0;
-    if (self->line_ns < self->cursor.ns)
+    if (before_cursor && self->line_ns < self->cursor.ns)
         return length;
+    self->has_gap |= before_cursor && self->n_to_skip && self->line_ns > self->cursor.ns;
 
     int64_t repeated =
-        self->line_ns == self->cursor.ns ? min_i64(self->n_to_skip, (int64_t)length) : 0;
+        self->line_ns <= self->cursor.ns ? min_i64(self->n_to_skip, (int64_t)length) : 0;
 
     self->n_to_skip -= repeated ? repeated : self->n_to_skip;
     if (!self->n_to_skip)
@@ -49,16 +54,19 @@ static void take_piece(struct log_lines *self, const char *piece, size_t length,
     if (starts_line && !head)
         self->line_ns = -1;
 
-    size_t repeated = self->line_ns < 0 ? length - head : count_repeated(self, length - head),
+    size_t repeated = self->line_ns < 0 || length == head ? length - head
+                                                          : count_repeated(self, length - head),
            n_new = length - head - repeated;
 
     if (n_new) {
         if (starts_line && !repeated)
             buf_puts(out, prefix);
         buf_add(out, piece + head + repeated, n_new);
-        self->cursor = (struct cursor){
-            self->line_ns,
-            (self->line_ns == self->cursor.ns ? self->cursor.n_bytes : 0) + (int64_t)n_new};
+        /* Further back than that, the node's clock has been set. */
+        if (self->line_ns > self->cursor.ns ||
+            self->line_ns < self->cursor.ns - (int64_t)LOG_DISORDER_MS * NS_PER_MS)
+            self->cursor = (struct cursor){self->line_ns};
+        self->cursor.n_bytes += (int64_t)n_new;
     }
     if (piece[length - 1] == '\n')
         self->line_ns = 0;
@@ -70,14 +78,15 @@ void log_lines_restart(struct log_lines *self)
     self->line_ns = 0;
 }
 
-void log_lines_take(struct log_lines *self, bool all, const char *prefix, struct buf *out)
+bool log_lines_take(struct log_lines *self, bool all, const char *prefix, struct buf *out)
 {
     struct buf *held = &self->held;
-    size_t used = 0;
+    size_t used = 0, full = out->length + FRAME_CHUNK / 2;
 
-    while (used < held->length) {
-        const char *start = held->data + used, *newline = memchr(start, '\n', held->length - used);
-        size_t length = newline ? (size_t)(newline + 1 - start) : held->length - used;
+    while (used < held->length && out->length < full) {
+        size_t most = min_i64((int64_t)(held->length - used), LONGEST_PIECE_BYTES);
+        const char *start = held->data + used, *newline = memchr(start, '\n', most);
+        size_t length = newline ? (size_t)(newline + 1 - start) : most;
 
         if (!newline && !all && length < LONGEST_HELD_BYTES)
             break;
@@ -85,4 +94,5 @@ void log_lines_take(struct log_lines *self, bool all, const char *prefix, struct
         used += length;
     }
     buf_drop(held, used);
+    return out->length >= full;
 }

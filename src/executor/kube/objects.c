@@ -70,8 +70,10 @@ void objects_take_change(struct kube *kube, enum object_kind kind, const char *k
 {
     auto_free char *namespace = xstrndup(key, strcspn(key, "/"));
     struct object *object = object_hold(kube, kind, namespace, key + strlen(namespace) + 1);
+    bool is_same = json_equal(json_at(digest, "uid"), json_at(object->seen, "uid"));
+    int64_t deleted_ms = is_same ? json_int_at(object->seen, "deleted_ms") : UNSET;
 
-    if (!json_equal(json_at(digest, "uid"), json_at(object->seen, "uid"))) {
+    if (!is_same) {
         object->doomed = false;
         object->n_conflicts = 0;
         object->trouble_since_ms = object->node_down_since_ms = object->events_due_ms = 0;
@@ -79,8 +81,12 @@ void objects_take_change(struct kube *kube, enum object_kind kind, const char *k
     }
     if (digest) {
         json_decref(object->seen);
-        object->seen = json_incref(digest);
+        object->seen = deleted_ms < 0 ? json_incref(digest) : json_copy(digest);
     }
+    /* The kubelet's final deletion moves the time to after the job's exit, which would then look
+     * like its own doing. */
+    if (digest && deleted_ms >= 0)
+        json_put(object->seen, "deleted_ms", json_integer(deleted_ms));
     object->exists = digest;
     object->quiet_until_ms = 0;
     object_release(&object);
@@ -122,8 +128,10 @@ struct buf object_path(const struct object *object, const char *suffix)
 static void on_made(void *context, const struct kube_answer *answer)
 {
     struct object *object = context;
+    /* Only a Service's name can be somebody else's. A pod is one of ours that the mirror has yet to
+     * show, as when the first answer was lost. */
     bool passes = answer->status == KUBE_CONFLICT
-                      ? ++object->n_conflicts < MOST_CONFLICTS
+                      ? object->kind == OBJECT_POD || ++object->n_conflicts < MOST_CONFLICTS
                       : strstr(answer->problem, "exceeded quota") != NULL;
 
     if (!object->exists && !kube_succeeded(answer))

@@ -25,7 +25,7 @@ struct tail {
     struct kube_request *request;
     int cursor_fd;
     struct log_lines lines;
-    bool is_last, is_draining, caught_up, failed, done;
+    bool is_last, is_draining, caught_up, failed, is_unreachable, done;
     int64_t again_ms, pause_ms, heard_ms;
 };
 
@@ -229,6 +229,9 @@ struct outcome endings_complete(const struct run *run);
 /* tail.c. Returns whether all of the pod's output has been stored that ever will be. */
 bool tail_follow(struct pod *pod);
 void tail_close(struct tail *tail);
+
+/* After a restart, before anything is added to the attempt's log. */
+void tail_resume(struct pod *pod);
 
 /* For output that came another way, up to now. */
 void tail_skip_to_now(struct pod *pod);

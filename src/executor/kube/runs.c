@@ -79,6 +79,9 @@ static struct run *run_new(struct kube *kube, const struct workload *workload, b
                                  clock_wall_ms()));
     hold_objects(run, afresh);
     take_up_record(run);
+    RUN_FOR_EACH(pod, run)
+        if (pod->on_record)
+            tail_resume(pod);
     /* The settings may have changed while it waited. */
     if (!run->pods->on_record && manifest_check(&kube->options, &workload->spec, &err) < 0)
         run_end(run, 0, outcome_abnormal(OUTCOME_NOT_STARTED, err.message, clock_wall_ms()));

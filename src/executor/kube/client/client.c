@@ -218,29 +218,47 @@ const char *kube_request_problem(const struct kube_request *request)
     return !request ? "" : request->problem ? request->problem : request->client->trouble;
 }
 
-int kube_call_now(struct kube_client *client, struct kube_call call, struct kube_answer *ret_answer)
+static struct kube_answer try_now(struct kube_client *client, const struct kube_call *call,
+                                  const char *body, int64_t deadline_ms)
 {
-    auto_free char *body = call.body ? json_compact(call.body) : NULL;
     struct exchange exchange = {client->blocking};
-    int64_t deadline_ms = call.timeout_ms ? clock_steady_ms() + call.timeout_ms : INT64_MAX;
+    struct kube_answer answer = {0};
     struct error err;
     int result;
 
-    json_decref(call.body);
     while ((result = credentials_update(&client->credentials, &err)) == -EAGAIN &&
            clock_steady_ms() < deadline_ms)
         usleep(LOOK_AT_PLUGIN_MS * 1000);
     if (result < 0) {
-        *ret_answer = (struct kube_answer){0};
-        snprintf(ret_answer->problem, sizeof(ret_answer->problem), "%.899s", err.message);
-        return 0;
+        snprintf(answer.problem, sizeof(answer.problem), "%.899s", err.message);
+        return answer;
     }
-    kube_exchange_prepare(&exchange, client, &call, body);
-    *ret_answer = kube_exchange_conclude(&exchange, client,
-                                         client->curl->easy_perform(client->blocking), false);
+    kube_exchange_prepare(&exchange, client, call, body);
+    answer = kube_exchange_conclude(&exchange, client, client->curl->easy_perform(client->blocking),
+                                    false);
     client->curl->easy_reset(client->blocking);
     kube_exchange_clear(&exchange, client);
-    return ret_answer->status;
+    return answer;
+}
+
+int kube_call_now(struct kube_client *client, struct kube_call call, struct kube_answer *ret_answer)
+{
+    auto_free char *body = call.body ? json_compact(call.body) : NULL;
+    int64_t deadline_ms =
+                clock_steady_ms() + (call.timeout_ms ? call.timeout_ms : USUAL_TIMEOUT_MS),
+            pause_ms = 0;
+
+    json_decref(call.body);
+    for (;;) {
+        *ret_answer = try_now(client, &call, body, deadline_ms);
+
+        int64_t wait_ms = kube_back_off(&pause_ms, ret_answer);
+
+        if (ret_answer->status != 429 || clock_steady_ms() + wait_ms >= deadline_ms)
+            return ret_answer->status;
+        json_decref(ret_answer->body);
+        usleep(wait_ms * 1000);
+    }
 }
 
 void kube_allow_writes_until(struct kube_client *client, int64_t steady_ms)

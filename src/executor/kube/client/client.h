@@ -21,9 +21,10 @@ struct kube_client {
     struct transport *transport;
     CURL *blocking;
     TAILQ_HEAD(, kube_request) queue;
-    int n_running;           /* of those that have been through the queue */
-    int64_t writes_until_ms; /* by the steady clock */
-    char trouble[400];       /* why the latest request got no answer, or "" */
+    int n_running;                               /* of those that have been through the queue */
+    int64_t writes_until_ms;                     /* by the steady clock */
+    int64_t waking_until_ms, reconnect_until_ms; /* likewise; see exchange.c */
+    char trouble[400];                           /* why the latest request got no answer, or "" */
 };
 
 struct kube_answer {
@@ -63,7 +64,8 @@ void kube_cancel(struct kube_request **slot);
 /* Why it is being repeated, or "". Takes NULL. */
 const char *kube_request_problem(const struct kube_request *request);
 
-/* Waits, and tries once. Returns the status. The answer's body must be released. */
+/* Waits, and tries again only after a 429. Returns the status. The answer's body must be released.
+ */
 int kube_call_now(struct kube_client *client, struct kube_call call,
                   struct kube_answer *ret_answer);
 

@@ -1,14 +1,20 @@
 #include "executor/kube/client/exchange.h"
 
+#include "base/clock.h"
 #include "model/quantity.h"
 
 #include <stdio.h>
 
 #define CONNECT_TIMEOUT_MS 10000L
-#define USUAL_TIMEOUT_MS 60000
 #define KEEPALIVE_S 15L
 #define MAX_ANSWER_BYTES (256 * MIB)
 #define MAX_RETRY_AFTER_S 300
+
+/* An API server that has just started forbids everything, until it has read the roles. */
+#define WAKING_MS 15000
+
+/* Longer than libcurl keeps an idle connection. */
+#define RECONNECT_MS 125000
 
 char *kube_host(const struct kube_client *client)
 {
@@ -61,6 +67,12 @@ void kube_exchange_aim(struct exchange *self, const struct kube_client *client, 
     set(transfer, CURLOPT_SSL_VERIFYPEER, (long)!credentials->insecure);
     set(transfer, CURLOPT_SSL_VERIFYHOST, credentials->insecure ? 0L : 2L);
     set(transfer, CURLOPT_HTTPPROXYTUNNEL, 1L);
+    /* A connection, and a session that is resumed, keep the certificate that they began with. */
+    set(transfer, CURLOPT_SSL_SESSIONID_CACHE, (long)!credentials->certificate.path);
+    if (credentials->certificate.path && clock_steady_ms() < client->reconnect_until_ms) {
+        set(transfer, CURLOPT_FRESH_CONNECT, 1L);
+        set(transfer, CURLOPT_FORBID_REUSE, 1L);
+    }
     if (credentials->authority.path) {
         set(transfer, CURLOPT_CAINFO, credentials->authority.path);
         set(transfer, CURLOPT_CAPATH, NULL);
@@ -141,8 +153,14 @@ struct kube_answer kube_exchange_conclude(const struct exchange *self, struct ku
     else if (!kube_succeeded(&answer))
         snprintf(answer.problem, sizeof(answer.problem), "status %d: %.200s", answer.status,
                  buf_text(&self->received));
-    if (answer.status == 401)
+    if (answer.status == 401) {
         credentials_doubt(&client->credentials);
+        client->reconnect_until_ms = clock_steady_ms() + RECONNECT_MS;
+    }
+    if (!answer.status)
+        client->waking_until_ms = clock_steady_ms() + WAKING_MS;
+    if (answer.status == 403 && clock_steady_ms() < client->waking_until_ms)
+        answer.status = 503;
     return answer;
 }
 

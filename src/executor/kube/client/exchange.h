@@ -3,6 +3,8 @@
 
 #include "executor/kube/client/client.h"
 
+#define USUAL_TIMEOUT_MS 60000
+
 struct exchange {
     CURL *transfer;
     struct curl_slist *headers, *detours;

@@ -79,13 +79,17 @@ static int read_cluster(struct credentials *self, const json_t *cluster, const c
     return read_pem(&self->authority, cluster, "certificate-authority", file, err);
 }
 
-static json_t *cluster_for_plugin(const json_t *cluster)
+static json_t *cluster_for_plugin(const json_t *cluster, const char *authority_path)
 {
-    json_t *info = json_pack(
-        "{sO* sO* sO* sO* sb}", "server", json_at(cluster, "server"), "tls-server-name",
-        json_at(cluster, "tls-server-name"), "certificate-authority-data",
-        json_at(cluster, "certificate-authority-data"), "proxy-url", json_at(cluster, "proxy-url"),
-        "insecure-skip-tls-verify", is_true(cluster, "insecure-skip-tls-verify"));
+    auto_buf struct buf authority = {0};
+    bool has_authority =
+        authority_path && file_read(AT_FDCWD, authority_path, MIB, &authority) == 0;
+    json_t *info =
+        json_pack("{sO* sO* so* sO* sb}", "server", json_at(cluster, "server"), "tls-server-name",
+                  json_at(cluster, "tls-server-name"), "certificate-authority-data",
+                  has_authority ? json_base64(buf_text(&authority)) : NULL, "proxy-url",
+                  json_at(cluster, "proxy-url"), "insecure-skip-tls-verify",
+                  is_true(cluster, "insecure-skip-tls-verify"));
     json_t *extension =
         kube_find(json_at(cluster, "extensions"), "name", "client.authentication.k8s.io/exec");
 
@@ -112,7 +116,8 @@ static int read_plugin(struct credentials *self, const json_t *exec, const json_
         json_array_append_new(env, json_textf("%s=%s", json_text_at(variable, "name"),
                                               json_text_at(variable, "value")));
     if (is_true(exec, "provideClusterInfo"))
-        json_put(self->plugin, "request.spec.cluster", cluster_for_plugin(cluster));
+        json_put(self->plugin, "request.spec.cluster",
+                 cluster_for_plugin(cluster, self->authority.path));
     return 0;
 }
 
@@ -128,6 +133,8 @@ static int read_user(struct credentials *self, const json_t *user, const json_t 
     if (read_pem(&self->certificate, user, "client-certificate", file, err) < 0 ||
         read_pem(&self->key, user, "client-key", file, err) < 0)
         return error_result(err);
+    if (self->certificate.path && !self->key.path)
+        return error_invalid(err, "its user has a client-certificate but no client-key.");
     if (*json_text_at(user, "tokenFile"))
         self->token_file = beside(file, json_text_at(user, "tokenFile"));
     if (*token)

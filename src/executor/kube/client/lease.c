@@ -13,7 +13,6 @@
 #define RENEW_MS 3000
 #define RETRY_MS 500
 #define TIMEOUT_MS 4000
-#define PARTING_TIMEOUT_MS 1000
 
 #define VERSION_MISSING 422 /* somebody has made it since we found none */
 
@@ -50,7 +49,7 @@ static struct kube_call claim(struct kube_lease *self, const char *holder)
                   json_text(holder), "leaseDurationSeconds", DURATION_MS / 1000, "renewTime",
                   json_textf("%.*s000Z", (int)strlen(now.text) - 1, now.text)),
         .once = true,
-        .timeout_ms = holder ? TIMEOUT_MS : PARTING_TIMEOUT_MS,
+        .timeout_ms = TIMEOUT_MS,
         .context = self};
 }
 
