@@ -298,11 +298,12 @@ def test_a_kubelet_stops_briefly_and_another_for_good(drive, cluster, witness):
 
     for name in "lasts", "ends":
         assert_whole(gs, witness, name)
-    assert ending(gs.show("lost")) == ("Lost", "The node node2 stopped answering.")
+    # A kubelet that is only cut off could have started the second too.
+    for name in "lost", "unstarted":
+        assert ending(gs.show(name)) == ("Lost", "The node node2 stopped answering.")
     runs = witness.runs()
-    assert (runs["lost"], runs["moved"], runs["unstarted"]) == (ONCE, [(1, 0), (2, 0)], [(2, 0)])
-    assert (gs.state("moved"), gs.state("unstarted")) == ("Succeeded", "Succeeded")
-    assert gs.show("unstarted")["failures"] == 0
+    assert (runs["lost"], runs["moved"], runs.get("unstarted")) == (ONCE, [(1, 0), (2, 0)], None)
+    assert gs.state("moved") == "Succeeded"
 
 
 def test_one_server_drives_the_cluster_at_a_time(drive, cluster, witness):

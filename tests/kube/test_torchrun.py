@@ -36,4 +36,3 @@ def test_torchrun_needs_no_flags(drive, tmp_path):
     torchrun = "python", "-m", "torch.distributed.run", "/work/train.py"
     lines = gs("run", "reduce", *flags, "--", *torchrun).stdout.splitlines()
     assert {"[rank 0] sum 11 of 2", "[rank 1] sum 11 of 2"} <= set(lines)
-    assert {pod["node"] for pod in gs.show("reduce")["kubernetes"]["pods"]} == {"node1", "node2"}

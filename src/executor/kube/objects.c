@@ -5,7 +5,8 @@
 #define MIRROR_PATIENCE_MS 5000
 #define AFTER_REFUSAL_MS 2000
 #define MOST_CONFLICTS 3
-#define EVENTS_INTERVAL_MS 4000
+#define FIRST_EVENTS_PAUSE_MS 4000
+#define LONGEST_EVENTS_PAUSE_MS 60000
 #define UNKNOWN_NODE_PATIENCE_MS 5000
 #define LOOK_AT_SERVICES_MS 2000
 
@@ -75,7 +76,7 @@ void objects_take_change(struct kube *kube, enum object_kind kind, const char *k
 
     if (!is_same) {
         object->doomed = false;
-        object->n_conflicts = 0;
+        object->n_conflicts = object->n_event_readings = 0;
         object->trouble_since_ms = object->node_down_since_ms = object->events_due_ms = 0;
         replace_string(&object->warning, NULL);
     }
@@ -199,11 +200,15 @@ void object_read_events(struct object *object)
 {
     auto_buf struct buf path = {0};
 
+    /* Ever more rarely, since hundreds of pods may be pulling a large image. */
     if (!object->events_due_ms)
-        object->events_due_ms = clock_steady_ms() + EVENTS_INTERVAL_MS;
+        object->events_due_ms = clock_steady_ms() + min_i64((int64_t)FIRST_EVENTS_PAUSE_MS *
+                                                                (1 + object->n_event_readings),
+                                                            LONGEST_EVENTS_PAUSE_MS);
     if (object->request || !kube_is_due(object->kube, object->events_due_ms))
         return;
     object->events_due_ms = 0;
+    object->n_event_readings++;
     buf_printf(&path, "/api/v1/namespaces/%s/events", object->namespace);
     kube_add_parameter(
         &path, "fieldSelector",

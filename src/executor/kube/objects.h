@@ -30,7 +30,7 @@ struct object {
     struct post *post; /* of a warden's pod */
 
     struct kube_request *request;
-    int n_conflicts;
+    int n_conflicts, n_event_readings;
 
     /* By the steady clock, or 0. */
     int64_t quiet_until_ms; /* the mirror has yet to show what we did */

@@ -5,6 +5,10 @@
 #include <unistd.h>
 
 #define MOST_AT_ONCE 16
+
+/* The other places are kept for writes, so that a new pod never waits behind a row of readings. */
+#define MOST_FOR_READS 4
+
 #define FIRST_PAUSE_MS 100
 #define LONGEST_PAUSE_MS 4000
 #define LOOK_AT_PLUGIN_MS 20
@@ -126,7 +130,7 @@ static void start_queued(struct kube_client *client)
     for (struct kube_request *self = TAILQ_FIRST(&client->queue), *next;
          self && client->n_running < MOST_AT_ONCE; self = next) {
         next = TAILQ_NEXT(self, link);
-        if (self->call.method && !may_write)
+        if (self->call.method ? !may_write : client->n_running >= MOST_FOR_READS)
             continue;
         TAILQ_REMOVE(&client->queue, self, link);
         start(self);
