@@ -343,9 +343,15 @@ def test_one_server_drives_the_cluster_at_a_time(drive, cluster, witness):
 def test_the_kubelet_evicts_what_writes_too_much_outside_its_scratch_folder(drive, witness):
     gs = drive(**witness.settings)
     line = "count 1 40; head -c 20000000 /dev/zero >/root/x; await never"
-    witness.submit(gs, "bulky", line, "--disk", "5Mi")
-    gs("wait", "bulky", status=None)
-    reason, message = ending(gs.show("bulky"))
-    assert reason == "DiskLimitExceeded" and "--disk of 5Mi" in message
-    assert (gs.state("bulky"), gs.logs("bulky")) == ("Failed", numbers(40))
+    # Several, since the kubelet reports only some of them as evicted.
+    names = [f"bulky{n}" for n in range(6)]
+    for name in names:
+        witness.submit(gs, name, line, "--disk", "5Mi")
+    witness.submit(gs, "modest", "count 1 40", "--disk", "5Mi")
+    gs("wait", "*", status=None)
+    for name in names:
+        reason, message = ending(gs.show(name))
+        assert reason == "DiskLimitExceeded" and "--disk of 5Mi" in message
+        assert (gs.state(name), gs.logs(name)) == ("Failed", numbers(40))
+    assert_whole(gs, witness, "modest")
     gs.await_nothing_left()

@@ -73,10 +73,18 @@ static void end_for_disk(struct pod *pod)
             quantity_format_bytes(bytes).text, quantity_format_bytes(2 * bytes).text);
 }
 
+static const char *eviction_event(const struct pod *pod)
+{
+    return pod->object->eviction ? pod->object->eviction : "";
+}
+
 static void judge_eviction(struct pod *pod)
 {
-    const char *message = json_text_at(
-        pod->seen, *json_text_at(pod->seen, "message") ? "message" : "disruption.message");
+    const char *message =
+        *eviction_event(pod)
+            ? eviction_event(pod)
+            : json_text_at(pod->seen,
+                           *json_text_at(pod->seen, "message") ? "message" : "disruption.message");
     int64_t disk_bytes = pod->run->order.spec.resources.disk_bytes;
 
     if (disk_bytes != UNSET && strstr(message, "ephemeral") && strstr(message, "limit"))
@@ -96,10 +104,15 @@ static void judge_pod(struct pod *pod)
     const char *disruption = json_text_at(seen, "disruption.reason");
     bool has_exited = pod_has_started(seen) && container_is(seen, "main", "terminated");
     bool evicted =
-        *disruption || (pod_has_started(seen) && *json_text_at(seen, "reason")) ||
+        *disruption || *eviction_event(pod) ||
+        (pod_has_started(seen) && *json_text_at(seen, "reason")) ||
         (pod->run->started_ms != UNSET && text_equal(json_text_at(seen, "reason"), "Evicted"));
 
     if (pod->has_succeeded)
+        return;
+    /* A pod that is evicted for its disk, and exits at once, can show no trace of that. */
+    if (has_exited && !evicted && pod->run->order.spec.resources.disk_bytes != UNSET &&
+        !object_read_eviction(pod->object))
         return;
     if (has_exited && (deleted_ms < 0 ? !evicted : finished_ms < deleted_ms)) {
         judge_exit(pod);

@@ -64,6 +64,7 @@ static void object_free(struct object *object)
     free(object->name);
     free(object->refusal);
     free(object->warning);
+    free(object->eviction);
     free(object);
 }
 
@@ -79,6 +80,7 @@ void objects_take_change(struct kube *kube, enum object_kind kind, const char *k
         object->n_conflicts = object->n_event_readings = 0;
         object->trouble_since_ms = object->node_down_since_ms = object->events_due_ms = 0;
         replace_string(&object->warning, NULL);
+        replace_string(&object->eviction, NULL);
     }
     if (digest) {
         json_decref(object->seen);
@@ -196,10 +198,21 @@ static void on_events(void *context, const struct kube_answer *answer)
     kube_advance_soon(object->kube);
 }
 
-void object_read_events(struct object *object)
+static void ask_for_events(struct object *object, const char *selector,
+                           void (*done)(void *, const struct kube_answer *))
 {
     auto_buf struct buf path = {0};
 
+    buf_printf(&path, "/api/v1/namespaces/%s/events", object->namespace);
+    kube_add_parameter(
+        &path, "fieldSelector",
+        word_format("%s,involvedObject.uid=%s", selector, json_text_at(object->seen, "uid")).text);
+    kube_send(&object->kube->client, &object->request,
+              (struct kube_call){.path = path.data, .done = done, .context = object});
+}
+
+void object_read_events(struct object *object)
+{
     /* Ever more rarely, since hundreds of pods may be pulling a large image. */
     if (!object->events_due_ms)
         object->events_due_ms = clock_steady_ms() + min_i64((int64_t)FIRST_EVENTS_PAUSE_MS *
@@ -209,12 +222,25 @@ void object_read_events(struct object *object)
         return;
     object->events_due_ms = 0;
     object->n_event_readings++;
-    buf_printf(&path, "/api/v1/namespaces/%s/events", object->namespace);
-    kube_add_parameter(
-        &path, "fieldSelector",
-        word_format("type=Warning,involvedObject.uid=%s", json_text_at(object->seen, "uid")).text);
-    kube_send(&object->kube->client, &object->request,
-              (struct kube_call){.path = path.data, .done = on_events, .context = object});
+    ask_for_events(object, "type=Warning", on_events);
+}
+
+static void on_evictions(void *context, const struct kube_answer *answer)
+{
+    struct object *object = context;
+    const json_t *event = json_array_get(json_at(answer->body, "items"), 0);
+
+    replace_string(&object->eviction, xstrdup(json_text_at(event, "message")));
+    kube_advance_soon(object->kube);
+}
+
+bool object_read_eviction(struct object *object)
+{
+    if (object->eviction || !object->exists)
+        return true;
+    if (!object->request)
+        ask_for_events(object, "reason=Evicted", on_evictions);
+    return false;
 }
 
 bool object_node_is_lost(struct object *object)

@@ -27,6 +27,7 @@ struct object {
     bool doomed;       /* we have asked for its deletion */
     char *refusal;     /* why the cluster will not have it, or NULL */
     char *warning;     /* what holds it up, or NULL */
+    char *eviction;    /* the kubelet's words for it, "" for none, or NULL if not yet asked */
     struct post *post; /* of a warden's pod */
 
     struct kube_request *request;
@@ -62,6 +63,9 @@ void object_note_answer(struct object *object, const struct kube_answer *answer)
 
 /* Sets its warning from the cluster's events, which alone say why a volume is not mounted. */
 void object_read_events(struct object *object);
+
+/* Returns whether `eviction` is set, or never will be. If not, another pass follows. */
+bool object_read_eviction(struct object *object);
 
 /* Whether its node has gone, or has been silent for too long. */
 bool object_node_is_lost(struct object *object);
