@@ -240,6 +240,7 @@ def test_pods_are_deleted_and_evicted_by_others(drive, witness):
     eventually(lambda: not gs.objects("services") and not gs.objects(role="job"))
 
 
+@slow
 def test_jobs_outlive_their_warden_and_get_another(gs):
     flags = ["--gpu", "0.25", "--gpu-portion-limit", "0.75", "--memory", "256Mi"]
     job = gs.cuda_job("borrower", *flags)
@@ -255,6 +256,7 @@ def test_jobs_outlive_their_warden_and_get_another(gs):
     assert job.process.wait() == 0
 
 
+@slow
 def test_both_streams_at_once_are_stored_once(drive, witness):
     """The runtime stamps their lines apart, so the times in a log can run backwards."""
     gs, names = drive(**witness.settings), ["both0", "both1", "both2"]
@@ -274,7 +276,7 @@ def test_both_streams_at_once_are_stored_once(drive, witness):
 @pytest.mark.timeout(300)
 def test_a_kubelet_stops_briefly_and_another_for_good(drive, cluster, witness):
     gs = drive(node_patience="2s", **witness.settings)
-    witness.submit(gs, "lasts", ACROSS, "--gpu", "0.5", *on("node1"))
+    witness.submit(gs, "lasts", ACROSS, "--port", "8000", *on("node1"))
     witness.submit(gs, "ends", "count 1 20; await down; count 21 40", *on("node1"))
     witness.await_runs("lasts", "ends")
     cluster.kubectl("cordon", "node1")
