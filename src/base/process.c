@@ -57,8 +57,9 @@ int process_spawn_part(char *const argv[], const int *fds, size_t n_fds, struct 
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return error_sys(err, errno, "cannot start %.800s", path);
 
-    auto_close int ours = ends[0], theirs = all[0] = ends[1];
+    auto_close int ours = ends[0], theirs = ends[1];
 
+    all[0] = theirs;
     for (size_t i = 0; i < n_fds; i++)
         all[i + 1] = fds[i];
 
