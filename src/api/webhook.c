@@ -1,5 +1,6 @@
 /* The alert webhook, as admins see it. */
 #include "api/private.h"
+#include "model/check.h"
 
 #include <inttypes.h>
 
@@ -21,27 +22,22 @@ int route_test_webhook(struct request *request, struct error *err)
                         control_is_simulated(request->api->control), on_tested, request->http, err);
 }
 
-static json_t *describe_state(const json_t *state)
-{
-    const char *receiver = json_text_at(state, "receiver");
-    int64_t waiting = json_int_at(state, "waiting");
-
-    if (*json_text_at(state, "problem"))
-        return json_textf("%s: %s. %" PRId64 " alert%s waiting. See: gpuslice webhook status",
-                          receiver, json_text_at(state, "problem"), waiting,
-                          waiting == 1 ? " is" : "s are");
-    if (*json_text_at(state, "last_success_at"))
-        return json_textf("%s took the latest message, at %s", receiver,
-                          json_text_at(state, "last_success_at"));
-    return json_textf("%s has taken no message yet. Try: gpuslice webhook test", receiver);
-}
-
 void add_webhook_check(const struct request *request, json_t *checks)
 {
     auto_json json_t *state = webhook_show(request->api->webhook);
+    const char *name = "Alert webhook", *receiver = json_text_at(state, "receiver");
+    int64_t waiting = json_int_at(state, "waiting");
 
-    if (request->caller.admin && *json_text_at(state, "receiver"))
-        json_array_append_new(checks, json_pack("{ss ss so}", "name", "Alert webhook", "status",
-                                                *json_text_at(state, "problem") ? "warning" : "ok",
-                                                "detail", describe_state(state)));
+    if (!request->caller.admin || !*receiver)
+        return;
+    if (*json_text_at(state, "problem"))
+        check_add(checks, name, "warning",
+                  "%s: %s. %" PRId64 " alert%s waiting. See: gpuslice webhook status", receiver,
+                  json_text_at(state, "problem"), waiting, waiting == 1 ? " is" : "s are");
+    else if (*json_text_at(state, "last_success_at"))
+        check_add(checks, name, "ok", "%s took the latest message, at %s", receiver,
+                  json_text_at(state, "last_success_at"));
+    else
+        check_add(checks, name, "ok", "%s has taken no message yet. Try: gpuslice webhook test",
+                  receiver);
 }

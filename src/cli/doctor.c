@@ -3,17 +3,6 @@
 
 #include <inttypes.h>
 
-void doctor_add(json_t *checks, const char *name, const char *status, const char *format, ...)
-{
-    va_list arguments;
-
-    va_start(arguments, format);
-    auto_free char *detail = xvasprintf(format, arguments);
-    va_end(arguments);
-    json_array_append_new(checks, json_pack("{ss ss so}", "name", name, "status", status, "detail",
-                                            json_text(detail)));
-}
-
 /* Returns whether it answered. */
 static bool check_server(struct client *client, json_t *checks, bool *ret_on_cluster)
 {
@@ -22,17 +11,17 @@ static bool check_server(struct client *client, json_t *checks, bool *ret_on_clu
 
     if (client_call(client, "GET", "server", NULL, &server, &err) < 0 ||
         client_call(client, "GET", "doctor", NULL, &others, &err) < 0) {
-        doctor_add(checks, "Server", "failed", "%s", err.message);
+        check_add(checks, "Server", "failed", "%s", err.message);
         return false;
     }
     if (text_equal(json_text_at(server, "version"), GPUSLICE_VERSION))
-        doctor_add(checks, "Server", "ok", "version " GPUSLICE_VERSION ", pid %" PRId64,
-                   json_int_at(server, "pid"));
+        check_add(checks, "Server", "ok", "version " GPUSLICE_VERSION ", pid %" PRId64,
+                  json_int_at(server, "pid"));
     else
-        doctor_add(checks, "Server", "warning",
-                   "it is version %s, and this is " GPUSLICE_VERSION ". To replace it, with jobs "
-                   "left running: gpuslice server stop",
-                   json_text_at(server, "version"));
+        check_add(checks, "Server", "warning",
+                  "it is version %s, and this is " GPUSLICE_VERSION ". To replace it, with jobs "
+                  "left running: gpuslice server stop",
+                  json_text_at(server, "version"));
     *ret_on_cluster = json_flag_at(server, "kubernetes");
     json_array_extend(checks, others);
     return true;

@@ -3,6 +3,7 @@
 
 #include "cli/command.h"
 #include "cli/follow.h"
+#include "model/check.h"
 
 struct doctor {
     struct client *client;
@@ -11,10 +12,6 @@ struct doctor {
     bool on_cluster;
     int interrupted_by; /* a signal, or 0 */
 };
-
-/* doctor.c */
-void doctor_add(json_t *checks, const char *name, const char *status, const char *format, ...)
-    PRINTF_LIKE(4, 5);
 
 /* doctor_gpu.c. Adds to the checks, and returns the signal that interrupted it, or 0. */
 int doctor_check_gpu(struct client *client, bool on_cluster, json_t *checks);

@@ -110,8 +110,8 @@ static int check_cap(struct doctor *doctor, bool *ret_simulated, struct error *e
 
     *ret_simulated = json_flag_at(trial.workload, "simulated");
     output_note("checking the cap in %s", place);
-    doctor_add(doctor->checks, GPU_CHECK, "ok", "in %s%s", place,
-               *ret_simulated ? ". This says nothing about real hardware." : "");
+    check_add(doctor->checks, GPU_CHECK, "ok", "in %s%s", place,
+              *ret_simulated ? ". This says nothing about real hardware." : "");
     return trial_await(&trial, NULL, NULL, err) < 0 ? error_prefix(err, "not completed: ") : 0;
 }
 
@@ -187,16 +187,16 @@ static int check_loan(struct doctor *doctor, struct error *err)
     if (advance(&borrower, "returned", &returned, err) < 0)
         return err->code == EINTR ? -EINTR : error_prefix(err, "the borrower did not survive: ");
     if (json_int_at(returned, "returned_mib") == 0)
-        doctor_add(doctor->checks, PROBE_LOAN_CHECK, "warning",
-                   "%" PRId64 " MiB were lent, but the card had room for both jobs, so no return "
-                   "was tested",
-                   json_int_at(holding, "borrowed_mib"));
+        check_add(doctor->checks, PROBE_LOAN_CHECK, "warning",
+                  "%" PRId64 " MiB were lent, but the card had room for both jobs, so no return "
+                  "was tested",
+                  json_int_at(holding, "borrowed_mib"));
     else
-        doctor_add(doctor->checks, PROBE_LOAN_CHECK, "ok",
-                   "%" PRId64 " MiB lent and %" PRId64 " freed on notice; the owner waited "
-                   "%" PRId64 " ms for its %" PRId64,
-                   json_int_at(holding, "borrowed_mib"), json_int_at(returned, "returned_mib"),
-                   json_int_at(served, "waited_ms"), json_int_at(served, "taken_mib"));
+        check_add(doctor->checks, PROBE_LOAN_CHECK, "ok",
+                  "%" PRId64 " MiB lent and %" PRId64 " freed on notice; the owner waited "
+                  "%" PRId64 " ms for its %" PRId64,
+                  json_int_at(holding, "borrowed_mib"), json_int_at(returned, "returned_mib"),
+                  json_int_at(served, "waited_ms"), json_int_at(served, "taken_mib"));
     return 0;
 }
 
@@ -213,8 +213,8 @@ static int check_torch(struct doctor *doctor, struct error *err)
 static void add_obstacle(const struct doctor *doctor, const char *name, const struct error *err)
 {
     if (err->code != ENODATA)
-        doctor_add(doctor->checks, name, err->code == EBUSY ? "skipped" : "failed", "%s",
-                   err->message);
+        check_add(doctor->checks, name, err->code == EBUSY ? "skipped" : "failed", "%s",
+                  err->message);
 }
 
 static void run_checks(struct doctor *doctor)
@@ -224,13 +224,13 @@ static void run_checks(struct doctor *doctor)
 
     /* A busy GPU fails here, so that success always means that the cap was proved. */
     if (check_cap(doctor, &simulated, &err) < 0) {
-        doctor_add(doctor->checks, GPU_CHECK, "failed", "%s", err.message);
+        check_add(doctor->checks, GPU_CHECK, "failed", "%s", err.message);
         return;
     }
     if (!doctor->interrupted_by && check_loan(doctor, &err) < 0)
         add_obstacle(doctor, PROBE_LOAN_CHECK, &err);
     if (simulated)
-        doctor_add(doctor->checks, PROBE_TORCH_CHECK, "skipped", "it cannot use simulated GPUs");
+        check_add(doctor->checks, PROBE_TORCH_CHECK, "skipped", "it cannot use simulated GPUs");
     else if (!doctor->interrupted_by && check_torch(doctor, &err) < 0)
         add_obstacle(doctor, PROBE_TORCH_CHECK, &err);
 }
@@ -254,7 +254,7 @@ int doctor_check_gpu(struct client *client, bool on_cluster, json_t *checks)
 
     client->impatience_fd = max_i64(signals, 0);
     if (signals < 0)
-        doctor_add(checks, GPU_CHECK, "failed", "cannot watch for signals: %s", strerror(errno));
+        check_add(checks, GPU_CHECK, "failed", "cannot watch for signals: %s", strerror(errno));
     else
         run_checks(&doctor);
     client->impatience_fd = 0;

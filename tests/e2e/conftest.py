@@ -4,6 +4,7 @@ import socket
 import pytest
 
 from support.accounts import Lab, accounts, open_folder
+from support.limits import server_without_cgroups
 from support.remote import Listening
 from support.server import Gpuslice
 
@@ -26,6 +27,13 @@ def machine(tmp_path):
 def gs(machine):
     """One simulated A100."""
     return machine("A100:1,cpu=16,memory=64Gi")
+
+
+@pytest.fixture
+def watched():
+    """A server that has to watch its jobs' memory."""
+    with server_without_cgroups() as gs:
+        yield gs
 
 
 @pytest.fixture

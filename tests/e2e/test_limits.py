@@ -18,19 +18,12 @@ from support.limits import (
     doctor_says,
     hold,
     need_cgroups,
-    server_without_cgroups,
     shell,
     small_machine,
     supervisor_of,
     wakings,
 )
 from support.server import is_alive, kill
-
-
-@pytest.fixture
-def watched():
-    with server_without_cgroups() as gs:
-        yield gs
 
 
 @pytest.fixture

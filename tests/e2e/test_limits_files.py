@@ -15,12 +15,6 @@ SHM_BYTES = "echo $(($(stat -f -c '%b * %S' /dev/shm)))"
 
 
 @pytest.fixture
-def watched():
-    with server_without_cgroups() as gs:
-        yield gs
-
-
-@pytest.fixture
 def images(gs):
     need("file system" in doctor_says(gs, "Disk"), "root, loop devices and mke2fs")
     return gs

@@ -10,7 +10,7 @@ import pytest
 from support import GIB, MIB, eventually
 from support.images import BOX, IMAGE
 from support.launches import FOREVER, LAUNCHER
-from support.limits import hold, server_without_cgroups, shell
+from support.limits import hold, shell
 from support.puppet import Puppet
 from support.server import until
 from support.sim import set_faults
@@ -19,12 +19,6 @@ pytest_plugins = ["support.engines"]
 
 SPIKE = "dd if=/dev/zero of=/dev/null bs=200M count=1 status=none"
 OWN_SPIKE = "{ vec(my $x, 200 << 20, 8) = 1; undef $x }"
-
-
-@pytest.fixture
-def watched():
-    with server_without_cgroups() as gs:
-        yield gs
 
 
 @pytest.fixture(params=["gs", "watched"])

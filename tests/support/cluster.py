@@ -122,10 +122,6 @@ class Cluster:
         finally:
             self.lab("start", *parts)
 
-    def restart_api_server(self):
-        with self.stopped("apiserver"):
-            pass
-
     def expire_watches(self):
         """Breaks every watch. One that resumes from where it was gets a 410."""
         with self.stopped("apiserver"):

@@ -1,6 +1,7 @@
 /* The doctor's checks of a cluster's nodes and of the settings. */
 #include "executor/kube/cards.h"
 #include "executor/kube/private.h"
+#include "model/check.h"
 
 #define MOST_NAMED 5
 
@@ -23,17 +24,6 @@ static void roll_add(struct roll *roll, bool is_true, const char *name)
         buf_join(&roll->names, ", ", roll->count > MOST_NAMED ? "..." : name);
 }
 
-void kube_add_check(json_t *checks, const char *name, const char *status, const char *format, ...)
-{
-    va_list arguments;
-
-    va_start(arguments, format);
-    auto_free char *detail = xvasprintf(format, arguments);
-    va_end(arguments);
-    json_array_append_new(checks, json_pack("{ss ss so}", "name", name, "status", status, "detail",
-                                            json_text(detail)));
-}
-
 static void check_nodes(const struct kube *kube, const struct cluster *cluster, json_t *checks)
 {
     auto_roll struct roll unready = {0};
@@ -48,20 +38,19 @@ static void check_nodes(const struct kube *kube, const struct cluster *cluster, 
                  node->name);
     }
     if (!cluster->n_nodes)
-        kube_add_check(checks, "Nodes", "failed", "none%s",
-                       json_object_size(kube->nodes.objects)
-                           ? " has the labels of the pod template's nodeSelector"
-                           : "");
+        check_add(checks, "Nodes", "failed", "none%s",
+                  json_object_size(kube->nodes.objects)
+                      ? " has the labels of the pod template's nodeSelector"
+                      : "");
     else if (unready.count)
-        kube_add_check(checks, "Nodes", "warning", "%" PRId64 " of %" PRId64 " not ready: %s",
-                       unready.count, n_real, unready.names.data);
+        check_add(checks, "Nodes", "warning", "%" PRId64 " of %" PRId64 " not ready: %s",
+                  unready.count, n_real, unready.names.data);
     else
-        kube_add_check(checks, "Nodes", "ok", "%" PRId64 " ready%s", n_real,
-                       kube->options.n_pools
-                           ? word_format(", and up to %" PRId64 " in autoscaled pools",
-                                         (int64_t)cluster->n_nodes - n_real)
-                                 .text
-                           : "");
+        check_add(checks, "Nodes", "ok", "%" PRId64 " ready%s", n_real,
+                  kube->options.n_pools ? word_format(", and up to %" PRId64 " in autoscaled pools",
+                                                      (int64_t)cluster->n_nodes - n_real)
+                                              .text
+                                        : "");
 }
 
 /* By the labels of NVIDIA's operator, of node feature discovery, or of a cloud. */
@@ -94,20 +83,18 @@ static void check_plugin(const struct cluster *cluster, json_t *checks)
         n_nodes += n_offered > 0;
     }
     if (lacking.count)
-        kube_add_check(checks, "Device plugin", "failed",
-                       "does not offer all the GPUs of %s as " GPU_RESOURCE
-                       ". See whether NVIDIA's device plugin runs there, and what its log says.",
-                       lacking.names.data);
+        check_add(checks, "Device plugin", "failed",
+                  "does not offer all the GPUs of %s as " GPU_RESOURCE
+                  ". See whether NVIDIA's device plugin runs there, and what its log says.",
+                  lacking.names.data);
     else if (!n_gpus)
-        kube_add_check(
-            checks, "Device plugin", "warning",
-            "no node offers " GPU_RESOURCE
-            ", so only CPU jobs run. Install NVIDIA's GPU Operator, or its device plugin.");
+        check_add(checks, "Device plugin", "warning",
+                  "no node offers " GPU_RESOURCE
+                  ", so only CPU jobs run. Install NVIDIA's GPU Operator, or its device plugin.");
     else
-        kube_add_check(checks, "Device plugin", "ok",
-                       "offers %" PRId64 " %sGPU%s on %" PRId64 " node%s", n_gpus,
-                       cluster_is_simulated(cluster) ? "simulated " : "", plural(n_gpus), n_nodes,
-                       plural(n_nodes));
+        check_add(checks, "Device plugin", "ok", "offers %" PRId64 " %sGPU%s on %" PRId64 " node%s",
+                  n_gpus, cluster_is_simulated(cluster) ? "simulated " : "", plural(n_gpus),
+                  n_nodes, plural(n_nodes));
 }
 
 static void check_labels(const struct kube *kube, const struct cluster *cluster, json_t *checks)
@@ -128,13 +115,13 @@ static void check_labels(const struct kube *kube, const struct cluster *cluster,
         roll_add(&unshared, obstacle && obstacle == why, node->name);
     }
     if (why)
-        kube_add_check(checks, "GPU labels", "warning",
-                       "the GPUs of %s are only given whole, since %s. Fractions need GPU Feature "
-                       "Discovery's " PRODUCT_LABEL " and " MEMORY_LABEL
-                       ", and a plugin that does not share.",
-                       unshared.names.data, why);
+        check_add(checks, "GPU labels", "warning",
+                  "the GPUs of %s are only given whole, since %s. Fractions need GPU Feature "
+                  "Discovery's " PRODUCT_LABEL " and " MEMORY_LABEL
+                  ", and a plugin that does not share.",
+                  unshared.names.data, why);
     else if (any_gpus)
-        kube_add_check(checks, "GPU labels", "ok", "say the model and memory of every GPU");
+        check_add(checks, "GPU labels", "ok", "say the model and memory of every GPU");
 }
 
 static void check_settings(const struct kube *kube, json_t *checks)
@@ -142,19 +129,18 @@ static void check_settings(const struct kube *kube, json_t *checks)
     const struct kube_options *options = &kube->options;
 
     if (!options->image)
-        kube_add_check(checks, "Fractions", "warning",
-                       "GPUs are only given whole, and nothing is measured. For both, start the "
-                       "server with --image, and an image of gpuslice that the nodes can pull.");
+        check_add(checks, "Fractions", "warning",
+                  "GPUs are only given whole, and nothing is measured. For both, start the "
+                  "server with --image, and an image of gpuslice that the nodes can pull.");
     else
-        kube_add_check(checks, "Fractions", "ok", "reserved and capped with %s", options->image);
+        check_add(checks, "Fractions", "ok", "reserved and capped with %s", options->image);
     if (kube->warden_problem)
-        kube_add_check(checks, "Warden", "warning", "%s", kube->warden_problem);
+        check_add(checks, "Warden", "warning", "%s", kube->warden_problem);
     if (options->server_url)
-        kube_add_check(checks, "Pipelines", "ok", "tasks call the server at %s",
-                       options->server_url);
+        check_add(checks, "Pipelines", "ok", "tasks call the server at %s", options->server_url);
     else
-        kube_add_check(checks, "Pipelines", "warning",
-                       "pods cannot call the server. Start it with --listen, and set server_url.");
+        check_add(checks, "Pipelines", "warning",
+                  "pods cannot call the server. Start it with --listen, and set server_url.");
 }
 
 void kube_examine(struct executor *executor, const struct cluster *cluster, json_t *checks)
@@ -162,12 +148,11 @@ void kube_examine(struct executor *executor, const struct cluster *cluster, json
     struct kube *kube = kube_of(executor);
 
     if (kube->client.trouble[0]) {
-        kube_add_check(checks, "Cluster", "failed",
-                       "%s. Jobs go on, and nothing starts or stops meanwhile.",
-                       kube->client.trouble);
+        check_add(checks, "Cluster", "failed",
+                  "%s. Jobs go on, and nothing starts or stops meanwhile.", kube->client.trouble);
     } else {
-        kube_add_check(checks, "Cluster", "ok", "Kubernetes %s at %s", kube->version,
-                       kube->client.credentials.server);
+        check_add(checks, "Cluster", "ok", "Kubernetes %s at %s", kube->version,
+                  kube->client.credentials.server);
         rights_examine(kube, checks);
     }
     check_nodes(kube, cluster, checks);

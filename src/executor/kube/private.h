@@ -274,5 +274,3 @@ json_t *kube_export(struct executor *executor, const struct workload *workload);
 /* doctor.c and rights.c */
 void kube_examine(struct executor *executor, const struct cluster *cluster, json_t *checks);
 void rights_examine(struct kube *kube, json_t *checks);
-void kube_add_check(json_t *checks, const char *name, const char *status, const char *format, ...)
-    PRINTF_LIKE(4, 5);

@@ -2,6 +2,7 @@
  * it would take our pods. The server waits for the answers, so they have little time and are kept a
  * moment. */
 #include "executor/kube/private.h"
+#include "model/check.h"
 
 #define PATIENCE_MS 2000
 #define KEPT_MS 2000
@@ -86,12 +87,11 @@ static void check_rights(struct survey *self, json_t *checks)
             check_right(self, right, options->helper_namespace);
     }
     if (self->missing.length)
-        kube_add_check(checks, "Permissions", "failed", "the server may not %s",
-                       self->missing.data);
+        check_add(checks, "Permissions", "failed", "the server may not %s", self->missing.data);
     else
-        kube_add_check(checks, "Permissions", self->is_partial ? "warning" : "ok",
-                       self->is_partial ? "the cluster did not answer for all of them in time"
-                                        : "the server has all that it needs");
+        check_add(checks, "Permissions", self->is_partial ? "warning" : "ok",
+                  self->is_partial ? "the cluster did not answer for all of them in time"
+                                   : "the server has all that it needs");
 }
 
 static void check_runtime_class(struct survey *self, json_t *checks)
@@ -101,22 +101,22 @@ static void check_runtime_class(struct survey *self, json_t *checks)
     int status = ask(self, path, NULL);
 
     if (name && status == 200)
-        kube_add_check(checks, "Runtime class", "ok", "pods with GPUs use %s", name);
+        check_add(checks, "Runtime class", "ok", "pods with GPUs use %s", name);
     else if (status == 200)
-        kube_add_check(checks, "Runtime class", "warning",
-                       "nvidia was made after the server started. Restart the server to use it.");
+        check_add(checks, "Runtime class", "warning",
+                  "nvidia was made after the server started. Restart the server to use it.");
     else if (status != KUBE_NOT_FOUND)
-        kube_add_check(checks, "Runtime class", "warning", "cannot be looked up: %s",
-                       self->answer.problem);
+        check_add(checks, "Runtime class", "warning", "cannot be looked up: %s",
+                  self->answer.problem);
     else if (name)
-        kube_add_check(checks, "Runtime class", "failed",
-                       "there is no RuntimeClass %s, so no pod with a GPU can start. Make it, or "
-                       "set runtime_class.",
-                       name);
+        check_add(checks, "Runtime class", "failed",
+                  "there is no RuntimeClass %s, so no pod with a GPU can start. Make it, or "
+                  "set runtime_class.",
+                  name);
     else
-        kube_add_check(checks, "Runtime class", "warning",
-                       "there is no RuntimeClass nvidia, so fractions work only where NVIDIA's "
-                       "runtime is the nodes' default. If it has another name, set runtime_class.");
+        check_add(checks, "Runtime class", "warning",
+                  "there is no RuntimeClass nvidia, so fractions work only where NVIDIA's "
+                  "runtime is the nodes' default. If it has another name, set runtime_class.");
 }
 
 /* Admission runs as ever, and nothing is stored. */
@@ -147,14 +147,14 @@ static void check_job_pods(struct survey *self, json_t *checks)
 
         json_put(pod, "metadata.namespace", json_string(self->kube->namespaces.items[i]));
         if (!would_take(self, pod)) {
-            kube_add_check(checks, "Job pods", self->answer.status ? "failed" : "warning",
-                           "a trial one is not taken in %s: %s", self->kube->namespaces.items[i],
-                           self->answer.problem);
+            check_add(checks, "Job pods", self->answer.status ? "failed" : "warning",
+                      "a trial one is not taken in %s: %s", self->kube->namespaces.items[i],
+                      self->answer.problem);
             return;
         }
     }
-    kube_add_check(checks, "Job pods", "ok", "are taken in %s%s", self->kube->options.namespace,
-                   self->kube->namespaces.count > 1 ? " and the projects' namespaces" : "");
+    check_add(checks, "Job pods", "ok", "are taken in %s%s", self->kube->options.namespace,
+              self->kube->namespaces.count > 1 ? " and the projects' namespaces" : "");
 }
 
 static void check_warden_pods(struct survey *self, json_t *checks)
@@ -163,13 +163,13 @@ static void check_warden_pods(struct survey *self, json_t *checks)
     const char *namespace = site.options->helper_namespace;
 
     if (would_take(self, manifest_warden(&site, "doctor")))
-        kube_add_check(checks, "Warden pods", "ok", "are taken in %s, with hostPID", namespace);
+        check_add(checks, "Warden pods", "ok", "are taken in %s, with hostPID", namespace);
     else
-        kube_add_check(checks, "Warden pods", "warning",
-                       "are not taken, so nothing is measured or lent. They need hostPID, as with: "
-                       "kubectl label namespace %s pod-security.kubernetes.io/enforce=privileged "
-                       "--overwrite. The cluster said: %s",
-                       namespace, self->answer.problem);
+        check_add(checks, "Warden pods", "warning",
+                  "are not taken, so nothing is measured or lent. They need hostPID, as with: "
+                  "kubectl label namespace %s pod-security.kubernetes.io/enforce=privileged "
+                  "--overwrite. The cluster said: %s",
+                  namespace, self->answer.problem);
 }
 
 void rights_examine(struct kube *kube, json_t *checks)

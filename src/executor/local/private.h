@@ -175,10 +175,17 @@ void local_await_output(struct executor *executor, int64_t id, int64_t size);
 void local_discard(struct executor *executor, const struct workload *workload);
 void attempts_forget_all(struct local *local);
 
-/* checks.c: refusals, warnings and the doctor's checks. */
+/* docker cannot hold a container between setting it up and running it, for us to make it safe. */
+#define DOCKER_RISK "a user's image can gain root's rights"
+#define DOCKER_CONSENT "gpuslice server set container-engine docker"
+
+/* admission.c: refusals and warnings. */
+json_t *local_logout_warning(const struct local *local);
 int local_choose_engine(const struct local *local, uid_t owner, json_t **ret_engine,
                         struct error *err);
 int local_admit(struct executor *executor, const struct workload *workload, struct error *err);
 json_t *local_means(struct executor *executor, const struct workload *workload);
 void local_warn(struct executor *executor, const struct workload *workload, json_t *warnings);
+
+/* doctor.c */
 void local_examine(struct executor *executor, const struct cluster *cluster, json_t *checks);

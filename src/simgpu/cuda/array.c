@@ -52,10 +52,8 @@ static CUresult create(CUresourcetype type, void **handle, const CUDA_ARRAY3D_DE
     DRIVER_ENTER();
     struct layout layout;
     struct context *context;
-    CUresult result = context_current(&context);
+    CUresult result = capture_begin_unsafe_call(&context);
 
-    if (!result)
-        result = capture_check_unsafe_call();
     if (result)
         return result;
     if (!handle || !shape || !layout_init(&layout, shape, n_levels))

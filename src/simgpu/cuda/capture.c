@@ -133,6 +133,13 @@ CUresult capture_check_unsafe_call(void)
     return result;
 }
 
+CUresult capture_begin_unsafe_call(struct context **context)
+{
+    CUresult result = context_current(context);
+
+    return result ? result : capture_check_unsafe_call();
+}
+
 CUresult capture_check_context(const struct context *context)
 {
     CUresult result = CUDA_SUCCESS;

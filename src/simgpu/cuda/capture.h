@@ -32,6 +32,9 @@ CUresult capture_refuse_point(struct capture_point point);
 /* For a call that a replay would miss, such as cuMemAlloc. The modes say whether it may go on. */
 CUresult capture_check_unsafe_call(void);
 
+/* The same for one that needs the current context. */
+CUresult capture_begin_unsafe_call(struct context **context);
+
 /* For a call that waits for all of a context's streams. */
 CUresult capture_check_context(const struct context *context);
 

@@ -59,10 +59,8 @@ CUresult cuMemAllocManaged(CUdeviceptr *address, size_t bytes, unsigned int flag
 {
     DRIVER_ENTER();
     struct context *context;
-    CUresult result = context_current(&context);
+    CUresult result = capture_begin_unsafe_call(&context);
 
-    if (!result)
-        result = capture_check_unsafe_call();
     if (result)
         return result;
     if (!address || !bytes || (flags != CU_MEM_ATTACH_GLOBAL && flags != CU_MEM_ATTACH_HOST))

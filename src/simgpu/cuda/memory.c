@@ -28,10 +28,8 @@ CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t bytes)
 {
     DRIVER_ENTER();
     struct context *context;
-    CUresult result = context_current(&context);
+    CUresult result = capture_begin_unsafe_call(&context);
 
-    if (!result)
-        result = capture_check_unsafe_call();
     if (result)
         return result;
     if (!address || !bytes)

@@ -65,11 +65,6 @@ static struct choice survey(const struct gpu_request *request, const struct clus
     return choice;
 }
 
-int64_t request_largest_mib(const struct gpu_request *request, const struct cluster *cluster)
-{
-    return survey(request, cluster, 0).most_mib;
-}
-
 static int64_t round_up(int64_t number, int64_t step)
 {
     return (number + step - 1) / step * step;

@@ -20,9 +20,6 @@ int64_t request_memory_bytes(struct spec *spec, int64_t bytes, const struct site
 void request_no_gpu(struct spec *spec);
 void request_copy_gpu(struct spec *spec, const struct gpu_request *from);
 
-/* The largest card, or MIG instance, that the request could be given. 0 if there is none. */
-int64_t request_largest_mib(const struct gpu_request *request, const struct cluster *cluster);
-
 /* The flags that ask for the GPU, CPU and memory, with their limits. */
 char *request_flags(const struct resources *resources);
 
