@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 
 import pytest
 
@@ -52,13 +53,16 @@ def test_the_largest_and_deepest_arrive(gs):
     assert len(printed) == 200 * 1024 and json.loads(printed) == content
 
 
+def test_the_largest_number_is_not_rounded_up_to_infinity(gs):
+    assert json.loads(output_of(gs, job_file=[sys.float_info.max])) == [sys.float_info.max]
+
+
 @pytest.mark.parametrize(
     "fields, complaint",
     [
         ({"job_file": "settings.json"}, "the file's content"),
         ({"job_file": ["x" * 200 * 1024]}, "200 KiB"),
         ({"job_file": nested(25)}, "24 levels"),
-        ({"job_file": [1.7976931348623157e308]}, "overflow"),
         ({"job_file": ["x" * 10000], "array": "1-10000"}, "64 MiB"),
     ],
 )

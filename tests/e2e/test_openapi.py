@@ -91,7 +91,8 @@ def run_schemathesis(admin, folder, *options):
     command += ["--header", f"Authorization: Bearer {admin.token}", "--checks", ",".join(CHECKS)]
     command += ["--seed", SEED, "--generation-database", "none", "--suppress-health-check", "all"]
     command += ["--generation-with-security-parameters", "false", "--request-timeout", "60"]
-    command += ["--exclude-operation-id", "stopServer"]
+    # A backup is made by another process, which a sealed server cannot start.
+    command += ["--exclude-operation-id", "stopServer", "--exclude-operation-id", "backUpServer"]
     env = {"GPUSLICE_URL": admin.url, "GPUSLICE_TOKEN": admin.token}
     env |= {"SCHEMATHESIS_HOOKS": str(ROOT / "tests/support/fuzz_hooks.py"), "COLUMNS": "120"}
     result = subprocess.run(

@@ -208,6 +208,12 @@ def test_settings_are_checked_and_kept(gs):
         "history_retention_ms": 30 * 86_400_000,
         "history_limit_bytes": 64 << 20,
         "report_retention_ms": 400 * 86_400_000,
+        "blob_limit_bytes": 256 << 30,
+        "blob_size_limit_bytes": 64 << 30,
+        "blob_retention_ms": 30 * 86_400_000,
+        "client_timeout_ms": 30_000,
+        "request_rate": 1000,
+        "workload_limit": 100_000,
         "alert_webhook": None,
         "excluded_gpus": {},
     }

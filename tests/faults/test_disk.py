@@ -23,6 +23,15 @@ class Cramped(Gpuslice):
                         filler.write(bytes(size))
                 subprocess.run(["sync", "--file-system", self.home], check=True)
 
+    def until_refused(self, *words):
+        """The names that were accepted, and the refusal. The store may have a few pages left."""
+        names = [f"extra{n}" for n in range(10)]
+        for count, name in enumerate(names):
+            if (result := self(*words, name, status=None)).returncode:
+                assert result.returncode == 1
+                return names[:count], result.stderr
+        pytest.fail("the disk is not full")
+
     def make_room(self):
         self.home.with_name("filler").unlink()
 
@@ -58,9 +67,10 @@ def test_on_a_full_disk_jobs_end_and_wait_and_nothing_is_lost(small, gate, tmp_p
     doomed = gs.reach("doomed", "Running")
     gs.fill()
 
-    error = gs("submit", "refused", "--", "true", status=1).stderr
+    jobs, error = gs.until_refused("submit", "--gpu", "1", "--command", "true")
     assert "was not accepted" in error and "disk is full" in error
-    assert "disk is full" in gs("project", "create", "refused", status=1).stderr
+    projects, error = gs.until_refused("project", "create")
+    assert "disk is full" in error
     assert "room" in gs("server", "backup", tmp_path, status=1).stderr
     kill(supervisor_of(doomed).pid)
     eventually(lambda: not is_alive(doomed["pid"]))
@@ -73,8 +83,9 @@ def test_on_a_full_disk_jobs_end_and_wait_and_nothing_is_lost(small, gate, tmp_p
     gs.make_room()
     gs("wait", "queued")
     assert runs.read_text() == "once\n" and gs.reach("doomed", "Failed", reason="Lost")
-    assert [each["name"] for each in gs.json("list", "--all")] == ["running", "queued", "doomed"]
-    assert [each["name"] for each in gs.json("project", "list")] == ["default"]
+    stored = [each["name"] for each in gs.json("list", "--all")]
+    assert stored == ["running", "queued", "doomed", *jobs]
+    assert [each["name"] for each in gs.json("project", "list")] == ["default", *projects]
     gs("run", "--gpu", "1", "--", "true")
 
 
@@ -91,10 +102,11 @@ def test_on_a_full_disk_old_work_can_be_deleted_to_make_room(small, stopped):
     eventually(lambda: gs("run", "--", "true", status=None).returncode == 0)
 
 
-def test_on_a_full_disk_the_job_that_fills_it_can_be_cancelled(small):
-    gs = small
-    gs.submit("greedy", command=["sh", "-c", "cp /dev/zero $GPUSLICE_SCRATCH; sleep 1000"])
-    eventually(lambda: os.statvfs(gs.home).f_bavail < 16)
+def test_on_a_full_disk_the_job_that_fills_it_can_be_cancelled(small, tmp_path):
+    gs, full = small, tmp_path / "full"
+    line = f"cp /dev/zero $GPUSLICE_SCRATCH; touch {full}; sleep 1000"
+    gs.submit("greedy", command=["sh", "-c", line])
+    eventually(full.exists)
     gs.fill()
     result = gs("cancel", "greedy", status=None)
     assert result.returncode == 0 or "is being cancelled" in result.stderr

@@ -213,9 +213,10 @@ def test_lists_come_in_pages_and_watches_go_on_from_where_they_were(drive, clust
     cluster.lab("compact")
     assert "spare" in nodes_of(gs)
     tap.rewrite = lambda request: re.sub(r"resourceVersion=\d+", "resourceVersion=1", request)
-    tap.cuts = lambda request: False
+    # A watch that was asked for a moment ago would still hear of the deletion.
+    tap.cuts = lambda request: re.search(watches, request) and "resourceVersion=1&" not in request
     eventually(lambda: nodes_of(gs) == ["node1", "node2"])
-    assert any(b'"code":410' in answer for _, answer in tap.seen(watches))
+    eventually(lambda: any(b'"code":410' in answer for _, answer in tap.seen(watches)))
 
 
 def test_a_request_whose_answer_is_lost_makes_one_pod(drive, keys, tap):

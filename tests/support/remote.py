@@ -87,7 +87,7 @@ class Listening:
     def close(self):
         for client in self.clients:
             client.end_clients()
-        self.gs("cancel", "*", status=None)
+        self.gs("cancel", "*/*", status=None)
         self.gs("server", "stop")
         self.process.wait()
         log = (self.folder / "listening.log").read_text(errors="replace")

@@ -28,6 +28,8 @@ class Task(Puppet):
         command = [sys.executable, "-IS", str(ROOT / "tests/support/task_job.py"), address]
         self.posted = post(by, document(name, resources, command, **fields))
         self.stream = None
+        # Collecting this would close its socket, and so end the task.
+        vars(by).setdefault("started_tasks", []).append(self)
 
     def next_attempt(self):
         self.stream = self.listener.accept()[0].makefile("rw")

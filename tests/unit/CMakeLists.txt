@@ -16,7 +16,7 @@ add_custom_target(unit-tests)
 
 function(add_unit_tests folder)
   foreach(module ${ARGN})
-    add_executable(test_${module} test_${module}.c)
+    add_executable(test_${module} EXCLUDE_FROM_ALL test_${module}.c)
     target_link_libraries(test_${module} PRIVATE
       $<IF:$<STREQUAL:${folder},base>,unit_support,unit_fixtures> gpuslice_${folder})
     add_dependencies(unit-tests test_${module})

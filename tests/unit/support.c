@@ -44,7 +44,17 @@ json_t *json_of(const char *text)
 
 void expect_same_json(const json_t *actual, const json_t *expected)
 {
+    const char *key;
+    const json_t *value;
+
     expect(actual, "missing: %s", json_compact(expected));
+    /* A whole document may not fit in the message. */
+    json_object_foreach((json_t *)expected, key, value) {
+        const json_t *found = json_object_get(actual, key);
+
+        expect(json_equal(found, value), "%s: %s\nis not\n%s", key,
+               found ? json_compact(found) : "nothing", json_compact(value));
+    }
     expect(json_equal(actual, expected), "%s\nis not\n%s", json_compact(actual),
            json_compact(expected));
 }

@@ -155,7 +155,7 @@ TEST(refusals_have_the_line_and_the_spelling_of_the_file)
         {"array: [1, 2]", "f:1:8: array: write the indexes without brackets"},
         {"- {name: a, after: b}\n- {name: b, after: c}\n- {name: c, after: a}",
          "f:3:20: after a: that one in turn comes after c"},
-        {"replicas: 1\nkind: Pod", "f:2:7: kind Pod: expected Workload or List"},
+        {"replicas: 1\nkind: Pod", "f:2:7: kind Pod: expected Workload, Target, Config or List"},
         {"apiVersion: run.ai/v2", "expected gpuslice/v1 or run.ai/v1"},
         {"kind: List", "needs a list of \"items\""},
         {"name:a", "a space after each colon"},
@@ -268,6 +268,8 @@ static json_t *shown(const struct spec *spec)
     spec_show(spec, document);
     if (text_equal(spec->image, SPEC_NO_IMAGE))
         json_put(document, "image", json_null());
+    if (text_equal(spec->config, SPEC_NO_CONFIG))
+        json_put(document, "config", json_null());
     json_put(document, "terminal", json_boolean(spec->takes_input && spec->terminal.output));
     return document;
 }

@@ -168,7 +168,10 @@ TEST(what_a_killed_server_committed_is_there)
     assert_int_equal(number_from(store, "SELECT count(*) FROM attempts"), 1);
     assert_int_equal(number_from(store, "PRAGMA synchronous"), 2);
     store_close(store);
-    assert_false(folder_has(folder, LOG));
+
+    auto_buf struct buf log = folder_read(folder, LOG);
+
+    assert_int_equal(log.length, 0);
 }
 
 TEST(a_row_that_makes_no_sense_is_an_error)

@@ -243,7 +243,7 @@ static bool has_key(struct store *store, uid_t uid, int number)
 static void a_user_loses_only_their_own_oldest_keys(void **state)
 {
     auto_store struct store *store = opened(*state);
-    auto_json json_t *results = json_textf("%900s", "");
+    auto_json json_t *results = json_pack("[o]", json_textf("%898s", ""));
     struct error err;
 
     for (int i = 0; i < 20; i++) {
