@@ -184,6 +184,7 @@ def test_a_certificate_is_replaced_before_it_expires(drive, keys):
     gs("wait", "job", "--timeout", "30s")
 
 
+@pytest.mark.slow
 def test_lists_come_in_pages_and_watches_go_on_from_where_they_were(drive, cluster, keys, tap):
     watches, lists = r"/nodes\?watch", r"/nodes\?limit"
 
@@ -210,13 +211,13 @@ def test_lists_come_in_pages_and_watches_go_on_from_where_they_were(drive, clust
         tap.cuts = lambda request: "/nodes?" in request
     finally:
         cluster.kubectl("delete", "node", "spare")
-    cluster.lab("compact")
+    # Its cache of events outlasts etcd's history.
+    with cluster.stopped("apiserver"):
+        cluster.lab("compact")
     assert "spare" in nodes_of(gs)
-    tap.rewrite = lambda request: re.sub(r"resourceVersion=\d+", "resourceVersion=1", request)
-    # A watch that was asked for a moment ago would still hear of the deletion.
-    tap.cuts = lambda request: re.search(watches, request) and "resourceVersion=1&" not in request
+    tap.cuts = lambda request: False
     eventually(lambda: nodes_of(gs) == ["node1", "node2"])
-    eventually(lambda: any(b'"code":410' in answer for _, answer in tap.seen(watches)))
+    assert any(b'"code":410' in answer for _, answer in tap.seen(watches))
 
 
 def test_a_request_whose_answer_is_lost_makes_one_pod(drive, keys, tap):
@@ -248,6 +249,7 @@ def throttle(name):
     ]
 
 
+@pytest.mark.slow
 def test_a_busy_api_server_is_asked_again(drive, cluster, namespace, keys, tap):
     cluster.create(*throttle(namespace))
     try:

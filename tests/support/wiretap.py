@@ -16,9 +16,9 @@ REQUEST_LINE = re.compile(rb"([A-Z]+ /\S*) HTTP/1.1\r\n")
 class Line(socketserver.BaseRequestHandler):
     def handle(self):
         tap, near, exchange = self.server, self.request, None
-        plain = socket.create_connection((CONTROL_ADDRESS, 443))
         with (
             contextlib.suppress(OSError),
+            socket.create_connection((CONTROL_ADDRESS, 443)) as plain,
             tap.tls.wrap_socket(plain, server_hostname=CONTROL_ADDRESS) as far,
         ):
             while not tap.closed:
