@@ -70,18 +70,41 @@ static void link_next_page(const struct request *request, int64_t last_id)
     reply_header(request->http, "Link", link.data);
 }
 
+static json_t *show_whole(const void *request, json_t *taken_workload)
+{
+    request_hide_secrets(request, taken_workload);
+    return taken_workload;
+}
+
+/* A table needs a quarter of a workload, and most of a list's time goes on the text of the rest. */
+static json_t *show_summary(const void *request, json_t *taken_workload)
+{
+    static const char *const fields[] = {
+        "id",      "name",       "parent",     "owner",      "project",   "task",
+        "members", "state",      "reason",     "message",    "exit_code", "over_quota",
+        "alerts",  "resources",  "nodes",      "node",       "gpus",      "simulated",
+        "url",     "created_at", "started_at", "finished_at"};
+    auto_json json_t *whole = show_whole(request, taken_workload);
+    json_t *summary = json_object();
+
+    for (size_t i = 0; i < ARRAY_LEN(fields); i++)
+        json_object_set_nocheck(summary, fields[i], json_object_get(whole, fields[i]));
+    return summary;
+}
+
 int route_list(struct request *request, struct error *err)
 {
     struct store_query query = {.name_glob = evhttp_find_header(&request->parameters, "name"),
                                 .owner_glob = evhttp_find_header(&request->parameters, "owner"),
                                 .project = evhttp_find_header(&request->parameters, "project"),
                                 .limit = DEFAULT_PAGE};
-    bool mine = false, more = false;
+    bool mine = false, summary = false, more = false;
     json_t *list;
 
     if (request_flag(request, "mine", &mine, err) < 0 ||
         request_flag(request, "latest", &query.latest, err) < 0 ||
         request_flag(request, "brief", &query.brief, err) < 0 ||
+        request_flag(request, "summary", &summary, err) < 0 ||
         request_flag(request, "unfinished", &query.unfinished, err) < 0 ||
         request_number(request, "parent", &query.parent_id, err) < 0 ||
         request_number(request, "after", &query.after_id, err) < 0 ||
@@ -94,10 +117,9 @@ int route_list(struct request *request, struct error *err)
         return error_invalid(err, "a pattern has at most %d characters.", MAX_GLOB_LENGTH);
     if (mine)
         query.owner_glob = request->caller.name;
-    if (control_list(request->api->control, &query, &list, &more, err) < 0)
+    if (control_list(request->api->control, &query, summary ? show_summary : show_whole, request,
+                     &list, &more, err) < 0)
         return error_result(err);
-    for (size_t i = 0; i < json_array_size(list); i++)
-        request_hide_secrets(request, json_array_get(list, i));
     if (more)
         link_next_page(request, json_int_at(json_array_get(list, json_array_size(list) - 1), "id"));
     return reply_json(request, HTTP_OK, list);

@@ -290,6 +290,8 @@ static struct buf list_query(const struct client *client, const char *pattern, u
     buf_printf(&query, "unfinished=%d", !!(filters & LIST_UNFINISHED));
     if (filters & LIST_BRIEF)
         buf_puts(&query, "&brief=1");
+    if (filters & LIST_SUMMARY)
+        buf_puts(&query, "&summary=1");
     if (slash)
         add_parameter(&query, "&owner=", pattern, slash - pattern);
     else if (filters & LIST_MINE)

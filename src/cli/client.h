@@ -21,8 +21,9 @@ struct client {
 
 enum list_filter {
     LIST_UNFINISHED = 1 << 0,
-    LIST_MINE = 1 << 1,  /* unless the pattern names owners */
-    LIST_BRIEF = 1 << 2, /* of an array's members, only those that run or have failed */
+    LIST_MINE = 1 << 1,    /* unless the pattern names owners */
+    LIST_BRIEF = 1 << 2,   /* of an array's members, only those that run or have failed */
+    LIST_SUMMARY = 1 << 3, /* only the fields of a table */
 };
 
 /* One request and its reply, on a connection of their own. */

@@ -128,10 +128,13 @@ int command_list(struct invocation *call, struct error *err)
 {
     const char *pattern = call->words.count ? call->words.items[0] : NULL;
     auto_json json_t *list = NULL;
-    bool brief = call->format == OUTPUT_TEXT && !call->quiet && !pattern;
+    unsigned filters = call->all ? 0 : LIST_UNFINISHED;
 
-    if (fetch(call, pattern, (call->all ? 0 : LIST_UNFINISHED) | (brief ? LIST_BRIEF : 0), &list,
-              err) < 0)
+    if (call->format == OUTPUT_TEXT && !call->quiet && !pattern)
+        filters |= LIST_BRIEF;
+    if (call->format == OUTPUT_TEXT && !json_flag_at(call->fields, "use"))
+        filters |= LIST_SUMMARY;
+    if (fetch(call, pattern, filters, &list, err) < 0)
         return error_result(err);
     if (output_data(call->format, list))
         return EXIT_DONE;

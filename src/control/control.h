@@ -236,10 +236,13 @@ int control_check_access(struct control *control, const struct caller *caller, i
                          struct error *err);
 int control_show(struct control *control, int64_t id, json_t **ret_workload, struct error *err);
 
+/* Gives what a list is to show of a workload. */
+typedef json_t *list_editor(const void *context, json_t *taken_workload);
+
 /* A list that is large in bytes ends before the query's limit. `ret_more` says that it may go on.
  */
-int control_list(struct control *control, const struct store_query *query, json_t **ret_list,
-                 bool *ret_more, struct error *err);
+int control_list(struct control *control, const struct store_query *query, list_editor *edit,
+                 const void *context, json_t **ret_list, bool *ret_more, struct error *err);
 json_t *control_list_placed(const struct control *control);
 
 /* An attempt's use over time, after that time. The latest attempt is UNSET. */

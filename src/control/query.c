@@ -92,8 +92,8 @@ int control_progress(struct control *control, int64_t id, struct progress *ret_p
     return 0;
 }
 
-int control_list(struct control *control, const struct store_query *query, json_t **ret_list,
-                 bool *ret_more, struct error *err)
+int control_list(struct control *control, const struct store_query *query, list_editor *edit,
+                 const void *context, json_t **ret_list, bool *ret_more, struct error *err)
 {
     auto_json json_t *list = json_array();
     auto_free int64_t *ids = NULL;
@@ -106,6 +106,7 @@ int control_list(struct control *control, const struct store_query *query, json_
 
         if (control_show(control, ids[i], &workload, err) < 0)
             return error_result(err);
+        workload = edit(context, workload);
         bytes += json_rough_size(workload);
         json_array_append_new(list, workload);
     }

@@ -109,6 +109,14 @@ def test_long_lists_come_in_pages(gs, api):
     assert ids == list(range(1, 506)) == [w["id"] for w in gs.json("list")]
 
 
+def test_a_summary_is_a_part_of_the_whole(gs, api):
+    gs("run", "job", "--gpu", "0.5", "--", "true")
+    (whole,) = json.loads(api("GET", "workloads").body)
+    (summary,) = json.loads(api("GET", "workloads?summary=true").body)
+    assert summary == {key: whole[key] for key in summary}
+    assert {"name", "state", "resources", "gpus"} <= summary.keys() and "command" not in summary
+
+
 def test_watch_tells_each_state(gs, api, gate):
     gs.submit("blocker", "--gpu", "1")
     gs.submit("job", "--gpu", "1", command=until(gate))

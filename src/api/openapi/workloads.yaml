@@ -21,12 +21,14 @@ paths:
         project: string
         parent: Count Only the members or tasks of this id
         brief: boolean Of arrays, only the members that run or have failed
+        summary: boolean Only the fields of a Summary, which is quicker
         after: Count Only higher ids
         limit: {type: integer, minimum: 1, maximum: 5000, default: 500}
         latest: boolean The last page, rather than the first
       responses:
         200:
-          schema: Workload[] A page
+          description: A page
+          schema: {anyOf: ["Workload[]", "Summary[]"]}
           headers:
             Link: {description: "The next page, if there may be one. A page ends early after about 4 MiB", schema: {type: string}}
     post:
@@ -146,6 +148,32 @@ schemas:
     type: string
     enum: [Pending, Starting, Running, Suspended, Succeeded, Failed, Cancelled]
 
+  Summary:
+    description: The fields of a Workload that a table shows
+    optional: []
+    properties:
+      id: integer
+      name: string
+      parent: integer?
+      owner: string
+      project: string
+      task: {type: object}
+      members: {type: [object, "null"]}
+      state: State
+      reason: string
+      message: string
+      exit_code: integer?
+      over_quota: boolean
+      alerts: Alert[]
+      resources: Resources
+      nodes: integer?
+      node: string?
+      gpus: Booking[]
+      simulated: boolean
+      url: string?
+      created_at: Time
+      started_at: Time?
+      finished_at: Time?
   Workload:
     description: In another user's workload, the command, the variables, the paths and the result are null
     optional: [warnings, notes, unchanged, kubernetes, starts_now]
