@@ -144,6 +144,7 @@ def test_the_server_has_the_rights_that_it_needs_and_no_others(release, admin):
     assert not release.refusal(release.helpers, hostPID=True)
 
 
+@pytest.mark.slow
 def test_a_pipeline_runs_in_its_projects_namespace(release, admin, user, tmp_path):
     (tmp_path / "flow.py").write_text(PIPELINE)
     admin("project", "create", "vision")
@@ -168,6 +169,7 @@ def test_a_fine_tuning_job_reads_its_file_and_reports_from_its_pod(user):
     assert status["train_loss"] == 1.5
 
 
+@pytest.mark.slow
 def test_an_upgrade_keeps_a_running_job_and_its_users_login(release, admin, user):
     user.submit("steady", "--config", "small", command=["python", "-c", ALLOCATOR])
     assert patiently(lambda: user.logs("steady")) == "10110 0 2\n"

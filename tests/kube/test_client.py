@@ -161,6 +161,7 @@ def test_a_server_that_cannot_sign_in_says_why(drive, cluster, keys):
     assert 'User "nobody" cannot' in gs("server", "run", *gs.flags, status=None).stderr
 
 
+@pytest.mark.slow
 def test_a_plugin_is_asked_again_when_its_token_expires(drive, keys):
     user = keys.plugin({"token": keys.token}, env=[{"name": "LIFE", "value": "1"}])
     gs = drive(kubeconfig=keys.config(user), image=None, default_image=BUSYBOX)
@@ -220,6 +221,7 @@ def test_lists_come_in_pages_and_watches_go_on_from_where_they_were(drive, clust
     assert any(b'"code":410' in answer for _, answer in tap.seen(watches))
 
 
+@pytest.mark.slow
 def test_a_request_whose_answer_is_lost_makes_one_pod(drive, keys, tap):
     gs = drive(kubeconfig=keys.config(server=tap.url), image=None, default_image=BUSYBOX)
     # Without the watch, only the conflict tells it that the pod is there.

@@ -71,6 +71,7 @@ def test_other_peoples_pods_are_counted(gs, cluster, namespace):
     gs.reach("ours", "Succeeded", attempt=1)
 
 
+@pytest.mark.slow
 def test_taints_cordons_and_extended_resources_decide_where_jobs_go(gs, cluster, rdma):
     with marked(cluster, "taint", "node2", "nvidia.com/gpu=present:NoSchedule", "nvidia.com/gpu-"):
         eventually(lambda: node_of(gs, "node2")["taints"] and node_of(gs, "node2")["extended"])
@@ -180,6 +181,7 @@ def test_doctor_names_what_is_missing(drive, cluster, namespace):
         assert checks[name][0] == status and words in checks[name][1], checks
 
 
+@pytest.mark.slow
 def test_without_wardens_a_fraction_is_still_capped(gs, cluster, namespace):
     cluster.kubectl("label", "namespace", namespace, "pod-security.kubernetes.io/enforce=baseline")
     job = gs.cuda_job("part", "--gpu", "2Gi", "--memory", "256Mi")

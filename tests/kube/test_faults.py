@@ -1,8 +1,8 @@
 """Whatever befalls the server or the cluster, no workload is lost or run twice, logs are whole, and
 nothing is left behind. The GPUs are simulated.
 
-Opt-in: GPUSLICE_FAULT_SECONDS adds the slow tests, and says for how long the server is killed at
-random. GPUSLICE_FAULT_SEED chooses other moments.
+Among the slow tests, GPUSLICE_FAULT_SECONDS says for how long the server is killed at random, and
+GPUSLICE_FAULT_SEED chooses other moments.
 """
 
 import itertools
@@ -21,7 +21,6 @@ from support.witness import Witness, numbers, on
 
 LONG_RUN_S = int(os.environ.get("GPUSLICE_FAULT_SECONDS", "0"))
 SEED = int(os.environ.get("GPUSLICE_FAULT_SEED", "1"))
-slow = pytest.mark.skipif(not LONG_RUN_S, reason="opt-in: set GPUSLICE_FAULT_SECONDS")
 
 ONCE = [(1, 0)]
 ACROSS = "count 1 20; await go; count 21 40"
@@ -123,6 +122,7 @@ def check_kind(gs, witness, name, kind):
         assert_whole(gs, witness, name)
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(LONG_RUN_S + 240)
 def test_the_server_is_killed_at_random_under_a_mixed_load(drive, witness):
     gs, moments = drive(**witness.settings), random.Random(SEED)
@@ -240,7 +240,7 @@ def test_pods_are_deleted_and_evicted_by_others(drive, witness):
     eventually(lambda: not gs.objects("services") and not gs.objects(role="job"))
 
 
-@slow
+@pytest.mark.slow
 def test_jobs_outlive_their_warden_and_get_another(gs):
     flags = ["--gpu", "0.25", "--gpu-portion-limit", "0.75", "--memory", "256Mi"]
     job = gs.cuda_job("borrower", *flags)
@@ -256,7 +256,7 @@ def test_jobs_outlive_their_warden_and_get_another(gs):
     assert job.process.wait() == 0
 
 
-@slow
+@pytest.mark.slow
 def test_both_streams_at_once_are_stored_once(drive, witness):
     """The runtime stamps their lines apart, so the times in a log can run backwards."""
     gs, names = drive(**witness.settings), ["both0", "both1", "both2"]
@@ -272,7 +272,7 @@ def test_both_streams_at_once_are_stored_once(drive, witness):
         assert "".join(each[1:] for each in lines if each[0] == "e") == numbers(1000)
 
 
-@slow
+@pytest.mark.slow
 @pytest.mark.timeout(300)
 def test_a_kubelet_stops_briefly_and_another_for_good(drive, cluster, witness):
     gs = drive(node_patience="2s", **witness.settings)
@@ -308,6 +308,7 @@ def test_a_kubelet_stops_briefly_and_another_for_good(drive, cluster, witness):
     assert gs.state("moved") == "Succeeded"
 
 
+@pytest.mark.slow
 def test_one_server_drives_the_cluster_at_a_time(drive, cluster, witness):
     first = drive(**witness.settings)
     witness.submit(first, "kept", ACROSS)
@@ -340,7 +341,7 @@ def test_one_server_drives_the_cluster_at_a_time(drive, cluster, witness):
     assert second.show("timed")["reason"] == "Timeout"
 
 
-@slow
+@pytest.mark.slow
 @pytest.mark.timeout(300)
 def test_the_kubelet_evicts_what_writes_too_much_outside_its_scratch_folder(drive, witness):
     gs = drive(**witness.settings)

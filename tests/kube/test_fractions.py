@@ -1,5 +1,7 @@
 """Shared GPUs on a stock cluster, with the simulated driver inside real pods."""
 
+import pytest
+
 from support import GIB, MIB, eventually
 from support.driven import SMALL
 from support.sim import CONTEXT_MIB
@@ -98,6 +100,7 @@ def test_sharers_are_queued_again_when_their_reservation_is_lost(gs, cluster):
     assert anew["metadata"]["uid"] != lost["metadata"]["uid"]
 
 
+@pytest.mark.slow
 def test_mig_instances_are_asked_for_as_each_strategy_names_them(drive, cluster):
     with (
         cluster.cards("node1", "single", "3g.20gb,3g.20gb"),

@@ -1,8 +1,11 @@
 """A cluster's server is restored from a backup while its pods run."""
 
+import pytest
+
 from e2e.test_backup import restore
 
 
+@pytest.mark.slow
 def test_a_restored_server_takes_over_its_pods(drive, tmp_path):
     first = drive()
     first.shell(

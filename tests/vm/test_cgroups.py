@@ -158,6 +158,7 @@ def test_a_job_can_open_no_card_but_its_own(gs, flags):
     assert refused == ["/dev/nvidia0"] + ([] if flags else ["/dev/nvidia1"])
 
 
+@pytest.mark.slow
 def test_a_shortage_ends_the_job_furthest_above_its_request_and_workspaces_last(gs, guest):
     """The largest job is within its request, and the workspace is furthest above its own."""
     available_mib = int(guest("awk '/^MemAvailable/ { print $2 }' /proc/meminfo")) // 1024

@@ -22,11 +22,13 @@ static bool could_take(const struct gpu *gpu, const struct gpu_request *request)
 
 static bool is_on_offer(const struct mig_card *card, const struct mig_profile *profile)
 {
+    /* Those with a suffix take the card's media engines too. */
+    if (card->may_configure && !strpbrk(profile->name, "+-"))
+        return true;
     for (size_t i = 0; i < card->n_present; i++)
         if (!card->present[i].ours && text_equal(card->present[i].instance.profile, profile->name))
             return true;
-    /* Those with a suffix take the card's media engines too. */
-    return card->may_configure && !strpbrk(profile->name, "+-");
+    return false;
 }
 
 static void offer_profiles(struct choice *choice, const struct mig_card *card, int64_t mib)
