@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from support.accounts import User
-from support.server import is_alive, until
+from support.server import is_alive, until, without_usage
 
 
 def test_a_job_runs_as_its_submitter_with_their_groups(lab):
@@ -97,10 +97,7 @@ def test_nobody_else_touches_a_job(lab, words):
         result = lab.bob(*words.format(reference).split(), status=None)
         assert result.returncode in (2, 125) and f"belongs to {lab.alice.name}" in result.stderr
     assert post_as(lab.bob, "workloads/hers/signal", {"signal": 9})["status"] == 403
-    after = lab.alice.show("hers")
-    for workload in before, after:
-        del workload["usage"], workload["attempts"][0]["usage"]
-    assert after == before
+    assert without_usage(lab.alice.show("hers")) == without_usage(before)
 
 
 def test_a_user_cannot_reach_a_supervisor_or_another_ledger(lab):

@@ -3,6 +3,7 @@
 import pytest
 
 from support import GIB, MIB, eventually
+from support.server import without_usage
 
 OUT_OF_MEMORY = "CUDA_ERROR_OUT_OF_MEMORY"
 
@@ -69,7 +70,7 @@ def test_without_room_it_says_why_and_restart_moves_the_job(machine):
     error = gs("update", "mover", "--gpu", "0.5", status=2).stderr
 
     assert "need 20221 MiB of GPU 0, where it has 10110 and 2023 more are free" in error
-    assert "--restart" in error and gs.show("mover") == before
+    assert "--restart" in error and without_usage(gs.show("mover")) == without_usage(before)
     gs("update", "mover", "--gpu", "0.5", "--restart")
     gs.kill_server()
     gs("wait", "mover", "--timeout", "1ms", status=124)
@@ -133,6 +134,6 @@ def test_updates_that_are_refused(gs):
         ("--env A=B", "unknown flag --env"),
     ]:
         assert expected in gs("update", "job", *flags.split(), status=2).stderr
-    assert gs.show("job") == before
+    assert without_usage(gs.show("job")) == without_usage(before)
     gs("cancel", "job")
     assert "has finished" in gs("update", "job", "--gpu", "0.3", status=2).stderr

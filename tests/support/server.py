@@ -57,6 +57,12 @@ class Connection(http.client.HTTPConnection):
         os.close(folder)
 
 
+def without_usage(workload):
+    """What stays the same while it runs."""
+    attempts = [attempt | {"usage": None} for attempt in workload["attempts"]]
+    return workload | {"usage": None, "attempts": attempts}
+
+
 class Gpuslice:
     def __init__(self, home, simulate=None, program=PROGRAM):
         self.home = Path(home)

@@ -6,6 +6,7 @@
 #include "supervisor/limits/cgroup.h"
 #include "supervisor/limits/disk_walk.h"
 #include "supervisor/limits/figures.h"
+#include "supervisor/limits/usage.h"
 
 #include <signal.h>
 #include <sys/stat.h>
@@ -174,6 +175,26 @@ TEST(a_tag_is_read_from_another_process)
     assert_int_equal(found, tag);
 }
 
+TEST(memory_that_is_on_its_way_in_or_out_is_no_cache)
+{
+    const struct folder *folder = *state;
+
+    folder_write(folder, "v1/memory.stat",
+                 "total_cache 3000000\ntotal_rss 25000000\ntotal_shmem 1000000\n");
+    folder_write(folder, "v1/memory.usage_in_bytes", "60000000\n");
+    folder_write(folder, "v1/memory.kmem.usage_in_bytes", "5000000\n");
+    folder_write(folder, "v2/memory.stat",
+                 "anon 25000000\nfile 3000000\nkernel 5000000\nshmem 1000000\nslab 4000000\n");
+    folder_write(folder, "v2/memory.current", "60000000\n");
+    for (int version = 1; version <= 2; version++) {
+        auto_free char *cgroup = xasprintf("%s/v%d", folder->path, version);
+        struct cgroup_memory memory = usage_of_cgroup(cgroup);
+
+        assert_int_equal(memory.held_bytes, 26000000);
+        assert_int_equal(memory.cached_bytes, 7000000);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -181,6 +202,7 @@ int main(void)
         cmocka_unit_test(a_figure_is_found_by_its_whole_key),
         in_folder(the_least_limit_above_the_jobs_is_their_capacity),
         in_folder(a_walk_in_single_steps_counts_each_file_once),
+        in_folder(memory_that_is_on_its_way_in_or_out_is_no_cache),
         cmocka_unit_test(a_sample_of_a_tree_has_its_grandchildren),
         cmocka_unit_test(a_tag_is_read_from_another_process),
     };

@@ -16,6 +16,23 @@ static int64_t bytes_at(const struct buf *text, const char *key)
     return max_i64(0, figures_at(text, key));
 }
 
+/* While a job's memory grows or is being freed, the charge is ahead of memory.stat. That gap is no
+ * cache, and taken for one it would be cut off the job's peak. */
+static int64_t cache_within(int64_t rest_bytes, const char *cgroup, const struct buf *stat, bool v1)
+{
+    int64_t files = max_i64(0, bytes_at(stat, v1 ? "total_cache" : "file") -
+                                   bytes_at(stat, v1 ? "total_shmem" : "shmem"));
+
+    if (rest_bytes <= files + (1 << 20))
+        return rest_bytes;
+
+    /* Linux has "kernel" from 5.18. */
+    int64_t kernel = v1 ? figures_get(cgroup, "memory.kmem.usage_in_bytes", "")
+                        : max_i64(bytes_at(stat, "kernel"), bytes_at(stat, "slab"));
+
+    return min_i64(rest_bytes, files + max_i64(0, kernel));
+}
+
 struct cgroup_memory usage_of_cgroup(const char *cgroup)
 {
     auto_buf struct buf stat = figures_read(cgroup, "memory.stat");
@@ -30,7 +47,7 @@ struct cgroup_memory usage_of_cgroup(const char *cgroup)
 
     /* memory.stat can lag, and still count a job that has just gone. The charge does not. */
     return (struct cgroup_memory){charged < 0 ? held : min_i64(held, charged),
-                                  max_i64(0, charged - held)};
+                                  cache_within(max_i64(0, charged - held), cgroup, &stat, v1)};
 }
 
 int64_t usage_of_mount(const char *path)

@@ -5,7 +5,7 @@
 
 struct cgroup_memory {
     int64_t held_bytes;   /* -1 if the cgroup keeps no count of memory */
-    int64_t cached_bytes; /* the rest of what it is charged for */
+    int64_t cached_bytes; /* the files and kernel memory that it is charged for */
 };
 
 struct cgroup_memory usage_of_cgroup(const char *cgroup);
