@@ -17,6 +17,9 @@ static bool reads_as_string(const char *text)
     for (size_t i = 0; i < ARRAY_LEN(special); i++)
         if (strcasecmp(text, special[i]) == 0)
             return false;
+    /* At the start of a file, our own reader takes these for comments in JSON. */
+    if (text_after(text, "//") || text_after(text, "/*"))
+        return false;
     return (isalpha((unsigned char)*text) || *text == '/') && !strchr(text, '\n');
 }
 
