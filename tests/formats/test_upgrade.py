@@ -32,7 +32,7 @@ def installation_of(revision):
     if not prefix.exists():
         with tempfile.TemporaryDirectory() as source:
             git("archive", "--output", f"{source}/source.tar", commit)
-            steps = "tar -xf source.tar; cmake -B build -G Ninja; cmake --build build"
+            steps = "tar -xf source.tar; cmake -B build; cmake --build build -j$(nproc)"
             script = f'{steps}; cmake --install build --prefix "$0.new"; mv "$0.new" "$0"'
             subprocess.run(["sh", "-ec", script, prefix], cwd=source, check=True)
     return prefix
