@@ -94,9 +94,7 @@ static void check_limits(const struct local *local, json_t *checks)
               text_equal(memory, MEANS_WATCHING) ? ", so it can overshoot briefly. " : "",
               text_equal(memory, MEANS_WATCHING) ? how : "");
     check_add(
-        checks, "Disk", "ok",
-
-        "a job's --disk is held by %s%s", disk,
+        checks, "Disk", "ok", "a job's --disk is held by %s%s", disk,
         text_equal(disk, MEANS_COUNTING)
             ? ", so it can overshoot briefly. A hard limit takes root, loop devices and mke2fs."
             : "");

@@ -7,6 +7,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+/* Not worth reading another file for. */
+#define SMALL_GAP_BYTES (1 << 20)
+
 struct holding {
     int64_t private_bytes, shared_bytes; /* the second is tmpfs and its like */
 };
@@ -23,7 +26,7 @@ static int64_t cache_within(int64_t rest_bytes, const char *cgroup, const struct
     int64_t files = max_i64(0, bytes_at(stat, v1 ? "total_cache" : "file") -
                                    bytes_at(stat, v1 ? "total_shmem" : "shmem"));
 
-    if (rest_bytes <= files + (1 << 20))
+    if (rest_bytes <= files + SMALL_GAP_BYTES)
         return rest_bytes;
 
     /* Linux has "kernel" from 5.18. */
